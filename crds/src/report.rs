@@ -1,0 +1,45 @@
+//! What a worker says of itself at `GET /status`, for the operator to sum up.
+
+use serde::{Deserialize, Serialize};
+
+/// The port on which a job's pod serves `/status`, `/metrics`, `/healthz` and `/readyz`.
+pub const PORT: u16 = 9464;
+
+/// One worker's account. Pods and the operator may run different releases, so every field is optional
+/// and unknown ones are ignored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// The job has passed its checks and this worker takes part in it.
+    pub running: bool,
+    /// Why it does not run. Absent while it starts.
+    pub problem: Option<Problem>,
+    /// Committed dead letters of the partitions and shards that this worker holds, since the job began.
+    pub dead_letters: u64,
+    /// The oldest open window and what it waits for, while no row arrives.
+    pub waiting: Option<String>,
+}
+
+/// Why a worker does not run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    pub reason: Reason,
+    /// One sentence with the place and the fix. Further lines may quote the manifest.
+    pub message: String,
+}
+
+/// The kind of a [`Problem`], by what it takes to get past it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    /// The manifest is wrong, or does not fit the job's stored state.
+    InvalidSpec,
+    /// A topic does not exist. The worker goes on once it does.
+    TopicMissing,
+    /// Kafka does not answer, or refuses for now. The worker keeps trying.
+    KafkaUnavailable,
+    /// Another job runs under the same prefix. The worker goes on once that one has ended.
+    PrefixInUse,
+    /// Going on would give wrong results.
+    #[serde(other)]
+    Stopped,
+}
