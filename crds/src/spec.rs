@@ -7,46 +7,78 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::rules::{self, rule, rule_at};
 use crate::{Interval, StreamJobStatus};
 
-/// A streaming SQL job: Kafka topics in, Kafka topics out, exactly once.
+/// What the job reads, computes and writes, and the pods that run it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "weir.dev", version = "v1alpha1", kind = "StreamJob", namespaced, status = "StreamJobStatus")]
+#[kube(
+    doc = "A streaming SQL job: Kafka topics in, Kafka topics out, exactly once.",
+    validation = Rule::new(rules::JOB_NAME.cel).message(rules::JOB_NAME.fix),
+    printcolumn(name = "State", type_ = "string", json_path = ".status.state"),
+    printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyReplicas"),
+    printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"),
+    printcolumn(name = "Dead-Letters", type_ = "integer", json_path = ".status.deadLetters"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message"),
+    printcolumn(name = "Waiting", type_ = "string", json_path = ".status.waiting", priority = 1)
+)]
+#[schemars(extend("x-kubernetes-validations" = [
+    rule_at(".sinks", "self.sinks.all(k, self.sources.all(s, s.name != k.name))", rules::TABLE_CLASH_FIX),
+    rule_at(
+        ".deadLetters.topic",
+        "!has(self.deadLetters.topic) || self.sources.all(s, s.kafka.topic != self.deadLetters.topic)",
+        rules::DEAD_LETTER_LOOP_FIX,
+    ),
+    rule_at(
+        ".deadLetters.skip",
+        "!has(self.deadLetters.skip) || self.deadLetters.skip.all(k, self.sources.exists(s, s.name == k.source))",
+        rules::SKIP_SOURCE_FIX,
+    ),
+]))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct StreamJobSpec {
     /// The Kafka cluster that holds the sources, the sinks and the job's own topics.
     pub kafka: Kafka,
     /// The topics that the SQL reads, each as a table.
+    #[schemars(length(min = 1, max = rules::MAX_TABLES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub sources: Vec<Source>,
     /// `CREATE VIEW` and `INSERT INTO` statements in Flink's dialect, separated by semicolons.
+    #[schemars(transform = rules::SQL.constrain())]
     pub sql: String,
     /// The topics that the SQL writes.
+    #[schemars(length(min = 1, max = rules::MAX_TABLES))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub sinks: Vec<Sink>,
     /// What happens to a record that cannot be decoded, fails an expression or is late.
     #[serde(default)]
     pub dead_letters: DeadLetters,
     /// The zone in which a `TIMESTAMP_LTZ` is read, shown and cut into windows, such as `Europe/Berlin`.
     #[serde(default = "utc")]
+    #[schemars(transform = rules::TIME_ZONE.constrain())]
     pub time_zone: String,
     /// The number of shards into which keyed state is split. It is fixed once the job has run.
     #[serde(default = "default_shards")]
+    #[schemars(range(min = 1, max = rules::MAX_SHARDS), extend("format" = "int32"))]
     pub max_parallelism: u32,
-    /// The number of pods.
+    /// The number of pods. To have none, set `suspend`.
     #[serde(default = "one")]
+    #[schemars(range(min = 1, max = rules::MAX_REPLICAS), extend("format" = "int32"))]
     pub replicas: u32,
     /// Stops the pods. The job carries on where it stopped when this is false again.
     #[serde(default)]
     pub suspend: bool,
-    /// The image of the pods. By default, the one that the chart names.
+    /// The image of the pods. By default, the one that the chart named when the job's pods last got a new spec.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::IMAGE.constrain())]
     pub image: Option<String>,
-    /// The CPU and memory of each pod.
+    /// The CPU and memory of each pod. By default it requests `cpu: 100m` and `memory: 128Mi`, with no limits.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "rules::resources")]
     pub resources: Option<ResourceRequirements>,
 }
-
-/// The most shards that a job can have.
-pub const MAX_SHARDS: u32 = 1024;
 
 fn utc() -> String {
     "UTC".into()
@@ -72,10 +104,12 @@ fn default_idle_timeout() -> Interval {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Kafka {
     /// Brokers as `host:port`, separated by commas.
+    #[schemars(transform = rules::BROKERS.constrain())]
     pub bootstrap_servers: String,
     /// The start of the names of the job's own topics and groups. By default `weir.<namespace>.<name>`.
     /// The job's progress and state live under it, so a new prefix starts the job afresh.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::PREFIX.constrain())]
     pub prefix: Option<String>,
     /// How the job's own topics come to exist.
     #[serde(default)]
@@ -90,6 +124,7 @@ pub struct InternalTopics {
     pub create: bool,
     /// Their replication factor. By default 3, or the number of brokers if there are fewer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = rules::MAX_REPLICATION), extend("format" = "int32"))]
     pub replication_factor: Option<u16>,
 }
 
@@ -103,6 +138,7 @@ impl Default for InternalTopics {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Source {
     /// The table's name in the SQL.
+    #[schemars(transform = rules::TABLE_NAME.constrain())]
     pub name: String,
     /// The topic to read, from its earliest record.
     pub kafka: Topic,
@@ -112,9 +148,14 @@ pub struct Source {
     #[serde(default)]
     pub format_options: SourceFormatOptions,
     /// The inside of a Flink `CREATE TABLE`: columns, computed columns and a `WATERMARK`.
+    #[schemars(transform = rules::COLUMNS.constrain())]
     pub schema: String,
     /// How long a silent partition holds back the windows that other partitions have closed.
     #[serde(default = "default_idle_timeout")]
+    // CEL's `duration` knows no days. Reading them as hours changes nothing about this comparison.
+    #[schemars(extend("x-kubernetes-validations" = [
+        rule("duration(self.replace('d', 'h')) >= duration('1s')", rules::IDLE_TIMEOUT_FIX),
+    ]))]
     pub idle_timeout: Interval,
     /// Lets event time run on with the clock while every partition is silent, so that the last windows
     /// close. Rows that then arrive for them are late.
@@ -126,6 +167,7 @@ pub struct Source {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sink {
     /// The table's name in `INSERT INTO`.
+    #[schemars(transform = rules::TABLE_NAME.constrain())]
     pub name: String,
     /// The topic to write. It must exist.
     pub kafka: Topic,
@@ -136,6 +178,7 @@ pub struct Sink {
     pub format_options: SinkFormatOptions,
     /// Column names and types, filled from the query's columns in order. By default, the query's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::COLUMNS.constrain())]
     pub schema: Option<String>,
 }
 
@@ -143,6 +186,7 @@ pub struct Sink {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Topic {
     /// The topic's name.
+    #[schemars(transform = rules::TOPIC.constrain())]
     pub topic: String,
 }
 
@@ -192,12 +236,14 @@ pub enum TimestampFormat {
 pub struct DeadLetters {
     /// An existing topic for dead letters. By default the job's own `<prefix>.dead-letters`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::TOPIC.constrain())]
     pub topic: Option<String>,
     /// `route` writes a dead letter and goes on; `fail` stops the job at the record.
     #[serde(default)]
     pub on_error: OnError,
     /// Records that must not stop the job. Those of them that fail become dead letters.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = rules::MAX_SKIPS))]
     pub skip: Vec<Skip>,
 }
 
@@ -211,12 +257,18 @@ pub enum OnError {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    rule("!has(self.through) || self.through >= self.offset", rules::THROUGH_FIX),
+]))]
 pub struct Skip {
     /// The source's name.
+    #[schemars(length(max = rules::TABLE_NAME.max_bytes))]
     pub source: String,
     /// The record's partition.
+    #[schemars(range(max = rules::MAX_PARTITION), extend("format" = "int32"))]
     pub partition: u32,
     /// The record's offset.
+    #[schemars(range(min = 0))]
     pub offset: i64,
     /// The last offset of a run of records that starts at `offset`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,9 +1,56 @@
-//! What the operator shows of a job.
+//! What the operator shows of a job. Doc comments here become the CRD's descriptions and the reference.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What the operator last saw of the job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct StreamJobStatus {}
+pub struct StreamJobStatus {
+    /// `Ready`: the spec as it stands runs on all replicas. `Available`: some pod runs the job, perhaps
+    /// with an earlier spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The `metadata.generation` that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The job in one word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    /// The job in one sentence. The `Ready` condition has the further lines of a longer message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The pods of this spec and of earlier ones, except those that are stopping.
+    #[serde(default)]
+    pub replicas: i32,
+    /// The pods that run the job, with whichever spec.
+    #[serde(default)]
+    pub ready_replicas: i32,
+    /// The dead letters that the job has committed since it began.
+    #[serde(default)]
+    pub dead_letters: i64,
+    /// The oldest open window and what it waits for, while no row arrives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
+}
+
+/// A job in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum State {
+    /// Fewer pods than `replicas` run, and nothing is known to be in the way.
+    Starting,
+    /// The spec as it stands runs on all replicas.
+    Running,
+    /// Pods of an earlier spec, or more pods than `replicas`, have yet to stop.
+    Updating,
+    /// Something is in the way, but some pod runs the job.
+    Degraded,
+    /// Something is in the way, and no pod runs the job.
+    Failing,
+    /// `suspend` is set, and pods have yet to stop.
+    Suspending,
+    /// `suspend` is set, and no pod is left.
+    Suspended,
+}

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: weir
+description: Streaming SQL on Kafka, exactly once. Installs the StreamJob API and its operator.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+keywords: [kafka, sql, streaming]

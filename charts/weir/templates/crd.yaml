@@ -1,0 +1,506 @@
+# Generated from crds/src by `REGENERATE=1 cargo test -p weir-api`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: streamjobs.weir.dev
+spec:
+  group: weir.dev
+  names:
+    kind: StreamJob
+    plural: streamjobs
+    singular: streamjob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.deadLetters
+      name: Dead-Letters
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .status.waiting
+      name: Waiting
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "A streaming SQL job: Kafka topics in, Kafka topics out, exactly once."
+        properties:
+          spec:
+            description: What the job reads, computes and writes, and the pods that run it.
+            properties:
+              deadLetters:
+                default:
+                  onError: route
+                description: What happens to a record that cannot be decoded, fails an expression or is late.
+                properties:
+                  onError:
+                    default: route
+                    description: "`route` writes a dead letter and goes on; `fail` stops the job at the record."
+                    enum:
+                    - route
+                    - fail
+                    type: string
+                  skip:
+                    description: Records that must not stop the job. Those of them that fail become dead letters.
+                    items:
+                      properties:
+                        offset:
+                          description: The record's offset.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        partition:
+                          description: The record's partition.
+                          format: int32
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          type: integer
+                        source:
+                          description: The source's name.
+                          maxLength: 63
+                          type: string
+                        through:
+                          description: The last offset of a run of records that starts at `offset`.
+                          format: int64
+                          nullable: true
+                          type: integer
+                      required:
+                      - offset
+                      - partition
+                      - source
+                      type: object
+                      x-kubernetes-validations:
+                      - message: make `through` at least `offset`, or leave it out to skip one record
+                        rule: "!has(self.through) || self.through >= self.offset"
+                    maxItems: 1000
+                    type: array
+                  topic:
+                    description: >-
+                      An existing topic for dead letters. By default the job's own
+                      `<prefix>.dead-letters`.
+                    maxLength: 249
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: name one Kafka topic, in letters, digits, `.`, `_` and `-`
+                      rule: self.matches('^[A-Za-z0-9._-]+$') && self != '.' && self != '..'
+                    - message: keep it to 249 bytes
+                      rule: size(bytes(self)) <= 249
+                type: object
+              image:
+                description: >-
+                  The image of the pods. By default, the one that the chart named when the job's
+                  pods last got a new spec.
+                maxLength: 512
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: write an image reference, such as localhost/weir:0.1.0
+                  rule: self.matches('^[A-Za-z0-9._:/@-]+$')
+                - message: keep it to 512 bytes
+                  rule: size(bytes(self)) <= 512
+              kafka:
+                description: The Kafka cluster that holds the sources, the sinks and the job's own topics.
+                properties:
+                  bootstrapServers:
+                    description: Brokers as `host:port`, separated by commas.
+                    maxLength: 4096
+                    type: string
+                    x-kubernetes-validations:
+                    - message: name at least one broker, as host:port
+                      rule: self.trim() != ''
+                    - message: keep it to 4096 bytes
+                      rule: size(bytes(self)) <= 4096
+                  internalTopics:
+                    default:
+                      create: true
+                    description: How the job's own topics come to exist.
+                    properties:
+                      create:
+                        default: true
+                        description: >-
+                          Whether the job creates them. If not, it waits for them; `weir check` lists
+                          them with their settings.
+                        type: boolean
+                      replicationFactor:
+                        description: >-
+                          Their replication factor. By default 3, or the number of brokers if there are
+                          fewer.
+                        format: int32
+                        maximum: 32767.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                    type: object
+                  prefix:
+                    description: |-
+                      The start of the names of the job's own topics and groups. By default `weir.<namespace>.<name>`.
+                      The job's progress and state live under it, so a new prefix starts the job afresh.
+                    maxLength: 160
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use letters, digits, `.`, `_` and `-`, as in a topic's name
+                      rule: self.matches('^[A-Za-z0-9._-]+$')
+                    - message: keep it to 160 bytes
+                      rule: size(bytes(self)) <= 160
+                required:
+                - bootstrapServers
+                type: object
+              maxParallelism:
+                default: 24
+                description: >-
+                  The number of shards into which keyed state is split. It is fixed once the job
+                  has run.
+                format: int32
+                maximum: 1024.0
+                minimum: 1.0
+                type: integer
+              replicas:
+                default: 1
+                description: The number of pods. To have none, set `suspend`.
+                format: int32
+                maximum: 1024.0
+                minimum: 1.0
+                type: integer
+              resources:
+                description: "The CPU and memory of each pod. By default it requests `cpu: 100m` and `memory: 128Mi`, with no limits."
+                properties:
+                  limits:
+                    additionalProperties:
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: The most that a pod may use.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: "What the scheduler sets aside, such as `cpu: 500m` and `memory: 1Gi`."
+                    type: object
+                type: object
+              sinks:
+                description: The topics that the SQL writes.
+                items:
+                  properties:
+                    format:
+                      description: How a record's value is encoded.
+                      enum:
+                      - json
+                      type: string
+                    formatOptions:
+                      default:
+                        timestampFormat: iso-8601
+                      description: How values are written.
+                      properties:
+                        timestampFormat:
+                          default: iso-8601
+                          description: "`iso-8601` writes `2024-03-01T10:00:00`; `sql` writes Flink's default, `2024-03-01 10:00:00`."
+                          enum:
+                          - iso-8601
+                          - sql
+                          type: string
+                      type: object
+                    kafka:
+                      description: The topic to write. It must exist.
+                      properties:
+                        topic:
+                          description: The topic's name.
+                          maxLength: 249
+                          type: string
+                          x-kubernetes-validations:
+                          - message: name one Kafka topic, in letters, digits, `.`, `_` and `-`
+                            rule: self.matches('^[A-Za-z0-9._-]+$') && self != '.' && self != '..'
+                          - message: keep it to 249 bytes
+                            rule: size(bytes(self)) <= 249
+                      required:
+                      - topic
+                      type: object
+                    name:
+                      description: The table's name in `INSERT INTO`.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use letters, digits, `_` and `-`, and start with a letter or `_`
+                        rule: self.matches('^[A-Za-z_][A-Za-z0-9_-]*$')
+                      - message: keep it to 63 bytes
+                        rule: size(bytes(self)) <= 63
+                    schema:
+                      description: >-
+                        Column names and types, filled from the query's columns in order. By default,
+                        the query's own.
+                      maxLength: 65536
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: declare at least one column, such as `id BIGINT`
+                        rule: self.trim() != ''
+                      - message: keep it to 65536 bytes
+                        rule: size(bytes(self)) <= 65536
+                  required:
+                  - format
+                  - kafka
+                  - name
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              sources:
+                description: The topics that the SQL reads, each as a table.
+                items:
+                  properties:
+                    advanceWhenIdle:
+                      default: false
+                      description: |-
+                        Lets event time run on with the clock while every partition is silent, so that the last windows
+                        close. Rows that then arrive for them are late.
+                      type: boolean
+                    format:
+                      description: How a record's value is encoded.
+                      enum:
+                      - json
+                      type: string
+                    formatOptions:
+                      default: {}
+                      description: How values are read.
+                      properties:
+                        epochUnit:
+                          description: |-
+                            The unit of a number that fills a timestamp column. Without it, only a number that can be nothing
+                            but milliseconds (1973 to 5138) is accepted.
+                          enum:
+                          - seconds
+                          - milliseconds
+                          - microseconds
+                          - nanoseconds
+                          - null
+                          nullable: true
+                          type: string
+                      type: object
+                    idleTimeout:
+                      default: 10s
+                      description: >-
+                        How long a silent partition holds back the windows that other partitions have
+                        closed.
+                      maxLength: 32
+                      pattern: ^([0-9]{1,9}(ms|s|m|h|d))+$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: make it at least 1s
+                        rule: duration(self.replace('d', 'h')) >= duration('1s')
+                    kafka:
+                      description: The topic to read, from its earliest record.
+                      properties:
+                        topic:
+                          description: The topic's name.
+                          maxLength: 249
+                          type: string
+                          x-kubernetes-validations:
+                          - message: name one Kafka topic, in letters, digits, `.`, `_` and `-`
+                            rule: self.matches('^[A-Za-z0-9._-]+$') && self != '.' && self != '..'
+                          - message: keep it to 249 bytes
+                            rule: size(bytes(self)) <= 249
+                      required:
+                      - topic
+                      type: object
+                    name:
+                      description: The table's name in the SQL.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use letters, digits, `_` and `-`, and start with a letter or `_`
+                        rule: self.matches('^[A-Za-z_][A-Za-z0-9_-]*$')
+                      - message: keep it to 63 bytes
+                        rule: size(bytes(self)) <= 63
+                    schema:
+                      description: "The inside of a Flink `CREATE TABLE`: columns, computed columns and a `WATERMARK`."
+                      maxLength: 65536
+                      type: string
+                      x-kubernetes-validations:
+                      - message: declare at least one column, such as `id BIGINT`
+                        rule: self.trim() != ''
+                      - message: keep it to 65536 bytes
+                        rule: size(bytes(self)) <= 65536
+                  required:
+                  - format
+                  - kafka
+                  - name
+                  - schema
+                  type: object
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              sql:
+                description: "`CREATE VIEW` and `INSERT INTO` statements in Flink's dialect, separated by semicolons."
+                maxLength: 262144
+                type: string
+                x-kubernetes-validations:
+                - message: write at least one INSERT INTO statement
+                  rule: self.trim() != ''
+                - message: keep it to 262144 bytes
+                  rule: size(bytes(self)) <= 262144
+              suspend:
+                default: false
+                description: Stops the pods. The job carries on where it stopped when this is false again.
+                type: boolean
+              timeZone:
+                default: UTC
+                description: >-
+                  The zone in which a `TIMESTAMP_LTZ` is read, shown and cut into windows, such
+                  as `Europe/Berlin`.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: name a time zone, such as UTC or Europe/Berlin
+                  rule: self.trim() != ''
+                - message: keep it to 64 bytes
+                  rule: size(bytes(self)) <= 64
+            required:
+            - kafka
+            - sinks
+            - sources
+            - sql
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .sinks
+              message: give each source and sink a name of its own
+              rule: self.sinks.all(k, self.sources.all(s, s.name != k.name))
+            - fieldPath: .deadLetters.topic
+              message: choose a topic that the job does not read, or its dead letters would come back
+              rule: "!has(self.deadLetters.topic) || self.sources.all(s, s.kafka.topic != self.deadLetters.topic)"
+            - fieldPath: .deadLetters.skip
+              message: set each `source` to the name of one of spec.sources
+              rule: "!has(self.deadLetters.skip) || self.deadLetters.skip.all(k, self.sources.exists(s, s.name == k.source))"
+          status:
+            description: What the operator last saw of the job.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  `Ready`: the spec as it stands runs on all replicas. `Available`: some pod runs the job, perhaps
+                  with an earlier spec.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              deadLetters:
+                default: 0
+                description: The dead letters that the job has committed since it began.
+                format: int64
+                type: integer
+              message:
+                description: >-
+                  The job in one sentence. The `Ready` condition has the further lines of a
+                  longer message.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The `metadata.generation` that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              readyReplicas:
+                default: 0
+                description: The pods that run the job, with whichever spec.
+                format: int32
+                type: integer
+              replicas:
+                default: 0
+                description: The pods of this spec and of earlier ones, except those that are stopping.
+                format: int32
+                type: integer
+              state:
+                description: A job in one word.
+                enum:
+                - Starting
+                - Running
+                - Updating
+                - Degraded
+                - Failing
+                - Suspending
+                - Suspended
+                nullable: true
+                type: string
+              waiting:
+                description: The oldest open window and what it waits for, while no row arrives.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: StreamJob
+        type: object
+        x-kubernetes-validations:
+        - message: name the job with at most 63 lower-case letters, digits and inner hyphens
+          rule: self.metadata.name.matches('^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

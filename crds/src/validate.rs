@@ -1,0 +1,138 @@
+//! The CRD's rules, for manifests that no API server has seen.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::rules::{self, Text};
+use crate::{StreamJob, StreamJobSpec};
+
+impl StreamJob {
+    /// Checks the job's name, then its spec as [`StreamJobSpec::validate`] does.
+    pub fn validate(&self) -> Result<(), String> {
+        text("metadata.name", self.metadata.name.as_deref().unwrap_or_default(), rules::JOB_NAME)?;
+        self.spec.validate()
+    }
+}
+
+impl StreamJobSpec {
+    /// Refuses what the API server would. The error is the first mistake, as `place: what is wrong; the fix`.
+    pub fn validate(&self) -> Result<(), String> {
+        text("spec.kafka.bootstrapServers", &self.kafka.bootstrap_servers, rules::BROKERS)?;
+        if let Some(prefix) = &self.kafka.prefix {
+            text("spec.kafka.prefix", prefix, rules::PREFIX)?;
+        }
+        if let Some(factor) = self.kafka.internal_topics.replication_factor {
+            within("spec.kafka.internalTopics.replicationFactor", factor, 1..=rules::MAX_REPLICATION)?;
+        }
+        self.validate_tables()?;
+        text("spec.sql", &self.sql, rules::SQL)?;
+        self.validate_dead_letters()?;
+        text("spec.timeZone", &self.time_zone, rules::TIME_ZONE)?;
+        within("spec.maxParallelism", self.max_parallelism, 1..=rules::MAX_SHARDS)?;
+        self.validate_pods()
+    }
+
+    fn validate_tables(&self) -> Result<(), String> {
+        entries("spec.sources", self.sources.len(), 1..=rules::MAX_TABLES)?;
+        entries("spec.sinks", self.sinks.len(), 1..=rules::MAX_TABLES)?;
+        let mut names = HashSet::new();
+        let mut table = |place: &str, name: &str, topic: &str, columns: Option<&str>| {
+            text(&format!("{place}.name"), name, rules::TABLE_NAME)?;
+            if !names.insert(name.to_owned()) {
+                return Err(format!("{place}.name: {name:?} is taken; {}", rules::TABLE_CLASH_FIX));
+            }
+            text(&format!("{place}.kafka.topic"), topic, rules::TOPIC)?;
+            columns.map_or(Ok(()), |columns| text(&format!("{place}.schema"), columns, rules::COLUMNS))
+        };
+        for (i, source) in self.sources.iter().enumerate() {
+            let place = format!("spec.sources[{i}]");
+            table(&place, &source.name, &source.kafka.topic, Some(&source.schema))?;
+            if source.idle_timeout.0 < Duration::from_secs(1) {
+                let timeout = String::from(source.idle_timeout);
+                return Err(format!("{place}.idleTimeout: {timeout} is too short; {}", rules::IDLE_TIMEOUT_FIX));
+            }
+        }
+        for (i, sink) in self.sinks.iter().enumerate() {
+            table(&format!("spec.sinks[{i}]"), &sink.name, &sink.kafka.topic, sink.schema.as_deref())?;
+        }
+        Ok(())
+    }
+
+    fn validate_dead_letters(&self) -> Result<(), String> {
+        if let Some(topic) = &self.dead_letters.topic {
+            text("spec.deadLetters.topic", topic, rules::TOPIC)?;
+            if self.sources.iter().any(|source| source.kafka.topic == *topic) {
+                let fix = rules::DEAD_LETTER_LOOP_FIX;
+                return Err(format!("spec.deadLetters.topic: {topic:?} is a source's topic; {fix}"));
+            }
+        }
+        entries("spec.deadLetters.skip", self.dead_letters.skip.len(), 0..=rules::MAX_SKIPS)?;
+        for (i, skip) in self.dead_letters.skip.iter().enumerate() {
+            let place = format!("spec.deadLetters.skip[{i}]");
+            if !self.sources.iter().any(|source| source.name == skip.source) {
+                return Err(format!(
+                    "{place}.source: there is no source {:?}; {}",
+                    skip.source,
+                    rules::SKIP_SOURCE_FIX
+                ));
+            }
+            within(&format!("{place}.partition"), skip.partition, 0..=rules::MAX_PARTITION)?;
+            if skip.offset < 0 {
+                return Err(format!("{place}.offset: {} is negative; offsets start at 0", skip.offset));
+            }
+            if let Some(through) = skip.through.filter(|through| *through < skip.offset) {
+                return Err(format!("{place}.through: {through} is before {}; {}", skip.offset, rules::THROUGH_FIX));
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_pods(&self) -> Result<(), String> {
+        if self.replicas == 0 {
+            return Err("spec.replicas: 0 is out of range; to stop the job, set `suspend: true`".into());
+        }
+        within("spec.replicas", self.replicas, 1..=rules::MAX_REPLICAS)?;
+        if let Some(image) = &self.image {
+            text("spec.image", image, rules::IMAGE)?;
+        }
+        let Some(resources) = &self.resources else { return Ok(()) };
+        if resources.claims.is_some() {
+            return Err("spec.resources.claims: a job cannot hold claims; keep to `requests` and `limits`".into());
+        }
+        for (field, amounts) in [("requests", &resources.requests), ("limits", &resources.limits)] {
+            if let Some((name, amount)) = amounts.iter().flatten().find(|(_, amount)| !rules::is_quantity(&amount.0)) {
+                let fix = "write one such as 500m, 2 or 512Mi";
+                return Err(format!("spec.resources.{field}.{name}: {:?} is not a quantity; {fix}", amount.0));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn text(place: &str, value: &str, rule: Text) -> Result<(), String> {
+    if value.len() > rule.max_bytes {
+        Err(format!("{place}: it is {} bytes long; {}", value.len(), rule.shorten()))
+    } else if (rule.accepts)(value) {
+        Ok(())
+    } else if value.trim().is_empty() {
+        Err(format!("{place}: it is empty; {}", rule.fix))
+    } else {
+        Err(format!("{place}: {value:?} is not allowed; {}", rule.fix))
+    }
+}
+
+fn within<N: PartialOrd + Display>(place: &str, value: N, range: RangeInclusive<N>) -> Result<(), String> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(format!("{place}: {value} is out of range; choose from {} to {}", range.start(), range.end()))
+}
+
+fn entries(place: &str, count: usize, range: RangeInclusive<usize>) -> Result<(), String> {
+    if range.contains(&count) {
+        return Ok(());
+    }
+    Err(format!("{place}: it has {count} entries; list from {} to {}", range.start(), range.end()))
+}

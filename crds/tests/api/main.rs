@@ -1,0 +1,3 @@
+mod generated;
+mod reference;
+mod validation;

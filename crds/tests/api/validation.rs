@@ -1,0 +1,110 @@
+//! Each rule, just inside its edge and just outside.
+
+use serde_json::{Value, json};
+use weir_api::{Interval, StreamJob};
+
+fn source(name: &str) -> Value {
+    json!({"name": name, "kafka": {"topic": "clicks"}, "format": "json", "schema": "id BIGINT"})
+}
+
+fn sources(count: usize) -> Value {
+    (0..count).map(|i| source(&format!("s{i}"))).collect()
+}
+
+fn skip(source: &str, offset: i64, through: Option<i64>) -> Value {
+    json!({"source": source, "partition": 0, "offset": offset, "through": through})
+}
+
+fn long(bytes: usize) -> Value {
+    "x".repeat(bytes).into()
+}
+
+/// A good job with `value` at `place`, which is spelt as in an error.
+fn job_with(place: &str, value: &Value) -> Value {
+    let mut job = json!({
+        "apiVersion": "weir.dev/v1alpha1",
+        "kind": "StreamJob",
+        "metadata": {"name": "counts"},
+        "spec": {
+            "kafka": {"bootstrapServers": "kafka:9092"},
+            "sources": [source("clicks")],
+            "sql": "INSERT INTO out SELECT id FROM clicks",
+            "sinks": [{"name": "out", "kafka": {"topic": "out"}, "format": "json"}],
+            "deadLetters": {"skip": []},
+        },
+    });
+    if place.starts_with("spec.deadLetters.skip[") {
+        job["spec"]["deadLetters"]["skip"] = json!([skip("clicks", 5, None)]);
+    }
+    let slot = place.split(['.', '[']).fold(&mut job, |parent, step| match step.strip_suffix(']') {
+        Some(index) => &mut parent[index.parse::<usize>().unwrap()],
+        None => &mut parent[step],
+    });
+    *slot = value.clone();
+    job
+}
+
+#[test]
+fn each_rule_has_its_edge_and_names_its_place() {
+    let skips = |count| Value::from(vec![skip("clicks", 0, Some(1)); count]);
+    let cases = [
+        ("metadata.name", json!(["0-a", long(63)]), json!(["a.b", "A", "-a", "a-", long(64)])),
+        ("spec.kafka.bootstrapServers", json!(["a:1, b:2"]), json!(["", " \n", long(4097)])),
+        ("spec.kafka.prefix", json!(["A.b_c-9", long(160)]), json!(["", "a/b", long(161)])),
+        ("spec.kafka.internalTopics.replicationFactor", json!([1, 32767]), json!([0, 32768])),
+        ("spec.sources", json!([sources(64)]), json!([[], sources(65)])),
+        ("spec.sources[0].name", json!(["_A-1", long(63)]), json!(["", "1a", "-a", "a b", "é", "a\n", long(64)])),
+        ("spec.sources[0].kafka.topic", json!(["...", long(249)]), json!(["", ".", "..", "a,b", "^a.*", long(250)])),
+        ("spec.sources[0].schema", json!([long(65536)]), json!(["", long(65537)])),
+        ("spec.sources[0].idleTimeout", json!(["1s", "1000ms", "1d"]), json!(["999ms", "0s", "0d"])),
+        ("spec.sinks", json!([]), json!([[]])),
+        ("spec.sinks[0].name", json!(["Clicks"]), json!(["clicks", "a.b"])),
+        ("spec.sinks[0].kafka.topic", json!(["a"]), json!(["a b"])),
+        ("spec.sinks[0].schema", json!(["n INT"]), json!([" "])),
+        ("spec.sql", json!([long(262_144)]), json!(["\n", long(262_145), "é".repeat(131_073)])),
+        ("spec.deadLetters.topic", json!(["rejects"]), json!(["clicks", "a b"])),
+        ("spec.deadLetters.skip", json!([skips(1000)]), json!([skips(1001)])),
+        ("spec.deadLetters.skip[0].source", json!(["clicks"]), json!(["out"])),
+        ("spec.deadLetters.skip[0].partition", json!([i32::MAX]), json!([1_u32 << 31])),
+        ("spec.deadLetters.skip[0].offset", json!([0]), json!([-1])),
+        ("spec.deadLetters.skip[0].through", json!([5]), json!([4])),
+        ("spec.timeZone", json!(["Europe/Berlin"]), json!([""])),
+        ("spec.maxParallelism", json!([1, 1024]), json!([0, 1025])),
+        ("spec.replicas", json!([1, 1024]), json!([0, 1025])),
+        ("spec.image", json!(["localhost:5000/weir@sha256:ab"]), json!(["", "weir 1"])),
+        ("spec.resources.claims", json!([]), json!([[{"name": "gpu"}]])),
+        ("spec.resources.requests.cpu", json!([2, "500m", "0.5", ".5"]), json!(["", ".", "1.2.3", "-1", "two"])),
+        ("spec.resources.limits.memory", json!(["1Gi", "1e9", "1E"]), json!(["1GB", "1gi", "1e"])),
+    ];
+    for (place, good, bad) in cases {
+        let validate = |value| serde_json::from_value::<StreamJob>(job_with(place, value)).unwrap().validate();
+        for value in good.as_array().unwrap() {
+            assert_eq!(validate(value), Ok(()));
+        }
+        for (i, value) in bad.as_array().unwrap().iter().enumerate() {
+            let error = validate(value).expect_err(&format!("bad value {i} of {place}"));
+            assert!(error.starts_with(&format!("{place}: ")) && error.contains("; "), "{place} gave {error}");
+        }
+    }
+}
+
+#[test]
+fn the_second_use_of_a_name_is_the_mistake() {
+    let job: StreamJob = serde_json::from_value(job_with("spec.sources", &json!([source("a"), source("a")]))).unwrap();
+    assert_eq!(
+        job.spec.validate().unwrap_err(),
+        "spec.sources[1].name: \"a\" is taken; give each source and sink a name of its own"
+    );
+}
+
+#[test]
+fn an_interval_is_read_and_written_as_the_schema_spells_it() {
+    for (text, written) in [("1500ms", "1s500ms"), ("90m", "1h30m"), ("400d", "400d"), ("0ms", "0s")] {
+        let interval = Interval::try_from(text.to_owned()).unwrap();
+        assert_eq!(String::from(interval), written);
+        assert_eq!(Interval::try_from(written.to_owned()), Ok(interval));
+    }
+    for text in ["", "0", "10", "s", "10 s", "10sec", "1.5s", "1h 30m", "5us", "1w", "1234567890s"] {
+        assert!(Interval::try_from(text.to_owned()).is_err(), "{text}");
+    }
+}
