@@ -51,9 +51,23 @@ impl Manifest {
         });
         // Any crate in the build can switch on serde_json's `preserve_order`, and the name must not depend on that.
         manifest.sort_all_objects();
-        let text = format!("{manifest:#}\n");
+        let text = escape_for_yaml(&format!("{manifest:#}\n"));
         Self { name: format!("{}-{:016x}", job.name_any(), xxh3_64(text.as_bytes())), text }
     }
+}
+
+/// JSON has one spelling from release to release, and is YAML but for a few characters that YAML wants escaped.
+fn escape_for_yaml(json: &str) -> String {
+    let mut yaml = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                yaml += &format!("\\u{:04x}", u32::from(c));
+            }
+            _ => yaml.push(c),
+        }
+    }
+    yaml
 }
 
 fn drop_defaults(value: &mut Value, schema: &Value) {
