@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# One real Kafka broker (KRaft, plain text), from the jars on Maven Central.
+#   kafka.sh install              fetch the jars; safe to repeat
+#   kafka.sh up HOST:PORT DIR     start a broker in the background and return once it serves
+#   kafka.sh pid DIR              print its process id
+#   kafka.sh down DIR             stop it; its data stays in DIR, so `up` again is a restart
+#   kafka.sh tool CLASS ARG...    run a class of org.apache.kafka.tools, such as TopicCommand,
+#                                 GetOffsetShell or consumer.group.ConsumerGroupCommand
+# On loopback:     kafka.sh up 127.0.0.1:9092 /tmp/kafka
+# In the cluster:  cluster.sh exec kafka.sh up 10.244.0.1:9092 /tmp/kafka   (ends with the cluster)
+# The controller takes PORT + 1 on loopback. The log is DIR/broker.log; KAFKA_LOG_LEVEL=INFO fills it.
+# Settings are Kafka's defaults but for one replica and no automatic topics. KAFKA_JVM replaces the
+# JVM's flags, which by default favour a quick start over throughput.
+set -euo pipefail
+
+HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+LIB=${WEIR_STACK_DIR:-/var/tmp/weir-stack}/kafka
+JAVA=(java -cp "$LIB/*" "-Dlog4j2.configurationFile=$HERE/kafka/log4j2.properties")
+QUICK_JVM="-Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+
+die() { echo "kafka.sh: $*" >&2; exit 1; }
+
+cmd_install() {
+  cmp -s "$HERE/kafka/pom.xml" "$LIB/pom.xml" && return
+  rm -rf "$LIB"
+  mvn -q -B -f "$HERE/kafka/pom.xml" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
+    -DincludeScope=runtime "-DoutputDirectory=$LIB"
+  cp "$HERE/kafka/pom.xml" "$LIB"
+}
+
+# The command line guards against a reused id, and is empty once the process has ended.
+cmd_pid() {
+  local pid
+  [[ -s $1/pid ]] && pid=$(<"$1/pid") &&
+    grep -qsF "$(realpath "$1")/server.properties" "/proc/$pid/cmdline" && echo "$pid"
+}
+
+cmd_up() {
+  local address=$1 controller=127.0.0.1:$((${1##*:} + 1)) dir jvm quick deadline=$((SECONDS + 90))
+  [[ -e $LIB/pom.xml ]] || die "run 'install' first"
+  mkdir -p "$2"
+  dir=$(realpath "$2")
+  cmd_pid "$dir" >/dev/null && die "a broker already runs in $dir"
+  cat >"$dir/server.properties" <<END
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@$controller
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://$address,CONTROLLER://$controller
+advertised.listeners=PLAINTEXT://$address
+log.dirs=$dir/data
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+END
+  read -ra quick <<<"$QUICK_JVM"
+  read -ra jvm <<<"${KAFKA_JVM:-$QUICK_JVM}"
+  [[ -e $dir/data/meta.properties ]] || "${JAVA[@]}" "${quick[@]}" kafka.tools.StorageTool format \
+    --config "$dir/server.properties" --cluster-id "weir$(od -An -N9 -tx1 /dev/urandom | tr -d ' ')" >/dev/null
+  : >"$dir/broker.log"
+  "${JAVA[@]}" "${jvm[@]}" kafka.Kafka "$dir/server.properties" </dev/null >>"$dir/broker.log" 2>&1 &
+  echo $! >"$dir/pid"
+  until grep -q 'Kafka Server started' "$dir/broker.log"; do
+    if ! kill -0 $! 2>/dev/null || ((SECONDS > deadline)); then
+      tail -n 20 "$dir/broker.log" >&2
+      cmd_down "$dir"
+      die "the broker did not start"
+    fi
+    sleep 0.2
+  done
+}
+
+cmd_down() {
+  local pid deadline=$((SECONDS + 30))
+  pid=$(cmd_pid "$1") || return 0
+  kill "$pid"
+  while cmd_pid "$1" >/dev/null; do
+    ((SECONDS < deadline)) || kill -KILL "$pid"
+    sleep 0.1
+  done
+}
+
+cmd_tool() {
+  local quick
+  read -ra quick <<<"$QUICK_JVM"
+  exec "${JAVA[@]}" "${quick[@]}" "org.apache.kafka.tools.$1" "${@:2}"
+}
+
+case ${1:-}:$# in
+  install:1 | up:3 | pid:2 | down:2 | tool:[2-9] | tool:??*) "cmd_$1" "${@:2}" ;;
+  *) die "usage: kafka.sh install | up HOST:PORT DIR | pid DIR | down DIR | tool CLASS ARG..." ;;
+esac
