@@ -118,6 +118,7 @@ pub fn resources(_: &mut SchemaGenerator) -> Schema {
             "type": "object",
             "additionalProperties": {
                 "x-kubernetes-int-or-string": true,
+                "minimum": 0,
                 "pattern": r"^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$",
             },
         })
@@ -125,7 +126,7 @@ pub fn resources(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "properties": {
-            "requests": amounts("What the scheduler sets aside, such as `cpu: 500m` and `memory: 1Gi`."),
+            "requests": amounts("What the scheduler sets aside, such as `cpu: 500m` and `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."),
             "limits": amounts("The most that a pod may use."),
         },
     })

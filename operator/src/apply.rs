@@ -32,6 +32,8 @@ async fn write(client: &Client, plan: &Plan, objects: &Objects) -> kube::Result<
     if !plan.manifest_exists {
         config_maps.patch(&plan.manifest.name, &force, &Patch::Apply(&objects.manifest)).await?;
     }
-    deployments.patch(&objects.deployment.name_any(), &force, &Patch::Apply(&objects.deployment)).await?;
+    if !plan.postponed {
+        deployments.patch(&objects.deployment.name_any(), &force, &Patch::Apply(&objects.deployment)).await?;
+    }
     Ok(())
 }

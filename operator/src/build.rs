@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{CustomResourceExt, Resource, ResourceExt};
 use serde_json::{Value, from_value, json};
 use weir_api::{PORT, StreamJob};
@@ -98,10 +99,10 @@ pub fn build(plan: &Plan) -> Objects {
         "app.kubernetes.io/component": "job",
         "app.kubernetes.io/managed-by": OPERATOR,
     });
-    let metadata = |name: &str| {
-        let owners = Vec::from_iter(job.controller_owner_ref(&()));
-        json!({"name": name, "namespace": job.metadata.namespace, "labels": labels, "ownerReferences": owners})
-    };
+    // Blocking makes a foreground deletion of the job wait for its pods.
+    let owner = job.controller_owner_ref(&()).map(|owner| OwnerReference { block_owner_deletion: Some(true), ..owner });
+    let owners = owner.as_slice();
+    let metadata = |name: &str| json!({"name": name, "namespace": job.metadata.namespace, "labels": labels, "ownerReferences": owners});
     let manifest =
         json!({"metadata": metadata(&plan.manifest.name), "immutable": true, "data": {FILE: plan.manifest.text}});
     let annotations = json!({
@@ -240,7 +241,8 @@ mod tests {
     fn both_objects_go_with_the_job() {
         let Objects { manifest, deployment } = build(&plan(json!({})));
         let owner = json!([{
-            "apiVersion": "weir.dev/v1alpha1", "kind": "StreamJob", "name": "counts", "uid": "uid-1", "controller": true,
+            "apiVersion": "weir.dev/v1alpha1", "kind": "StreamJob", "name": "counts", "uid": "uid-1",
+            "controller": true, "blockOwnerDeletion": true,
         }]);
         assert_eq!(json!(manifest.owner_references()), owner);
         assert_eq!(json!(deployment.owner_references()), owner);

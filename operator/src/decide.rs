@@ -19,6 +19,8 @@ pub struct Plan {
     pub manifest_exists: bool,
     /// The ConfigMaps that no pod reads, or will.
     pub superseded: Vec<String>,
+    /// Whether the Deployment must stay as it is for a few more seconds.
+    pub postponed: bool,
 }
 
 impl Plan {
@@ -67,7 +69,18 @@ pub fn decide(stored: &Stored, seen: &Seen, default_image: &str) -> Result<Plan,
     let image = job.spec.image.as_deref().or_else(|| kept_image(&manifest, seen)).unwrap_or(default_image).to_owned();
     let manifest_exists = seen.manifests.contains(&manifest.name);
     let superseded = superseded(&manifest, seen);
-    Ok(Plan { job, manifest, image, manifest_exists, superseded })
+    let postponed = would_stop_a_good_pod(Revision { manifest: &manifest.name, image: &image }, seen);
+    Ok(Plan { job, manifest, image, manifest_exists, superseded, postponed })
+}
+
+/// When one rollout follows an unfinished one, Kubernetes makes room by removing unavailable pods, those of the
+/// oldest spec first. A good pod counts as unavailable until it has been ready for `minReadySeconds`.
+fn would_stop_a_good_pod(wanted: Revision, seen: &Seen) -> bool {
+    let deployed = seen.deployment.as_ref().and_then(Revision::of_deployment);
+    let earlier = seen.replica_sets.iter().filter(|set| Revision::of_replica_set(set) != deployed);
+    let mut statuses = earlier.filter_map(|set| set.status.as_ref());
+    deployed != Some(wanted)
+        && statuses.any(|status| status.ready_replicas.unwrap_or(0) > status.available_replicas.unwrap_or(0))
 }
 
 /// A forced apply would take over any Deployment of the job's name.
@@ -147,6 +160,22 @@ mod tests {
         assert_eq!(decided.superseded, [unused.manifest.name.as_str()]);
         assert!(decided.manifest_exists);
         assert!(!decide(&job(json!({"sql": "new"})), &seen, "weir:1").unwrap().manifest_exists);
+    }
+
+    #[test]
+    fn a_second_change_waits_until_the_good_pods_count_as_available() {
+        for (deployed, wanted, available, postponed) in
+            [("bad", "worse", 1, true), ("bad", "worse", 2, false), ("bad", "bad", 1, false), ("good", "bad", 1, false)]
+        {
+            let status = Some(from(json!({"replicas": 2, "readyReplicas": 2, "availableReplicas": available})));
+            let seen = Seen {
+                deployment: Some(build(&plan(json!({"sql": deployed}))).deployment),
+                replica_sets: vec![ReplicaSet { status, ..replica_set(&plan(json!({"sql": "good"})), 2) }],
+                ..seen(vec![])
+            };
+            let decided = decide(&job(json!({"sql": wanted})), &seen, "weir:1").unwrap();
+            assert_eq!(decided.postponed, postponed, "{deployed} to {wanted} with {available}");
+        }
     }
 
     #[test]

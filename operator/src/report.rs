@@ -36,11 +36,11 @@ pub async fn report(client: &Client, job: &Stored, summary: &Summary, now: Times
     jobs.patch_status(&name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(patch)).await?;
 
     if let Some(event) = event(&old, &new) {
-        tracing::info!(namespace, job = name, reason = event.reason, "{}", new.message.unwrap_or_default());
+        tracing::info!(reason = event.reason, "{}", new.message.unwrap_or_default());
         // A kept `Recorder` would count this as a repeat of the last Event with its reason, and drop the new note.
         let recorder = Recorder::new(client.clone(), OPERATOR.into());
         if let Err(error) = recorder.publish(&event, &job.object_ref(&())).await {
-            tracing::warn!(namespace, job = name, %error, "an Event was not recorded");
+            tracing::warn!(%error, "an Event was not recorded");
         }
     }
     Ok(())

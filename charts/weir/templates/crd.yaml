@@ -184,15 +184,17 @@ spec:
                 properties:
                   limits:
                     additionalProperties:
+                      minimum: 0.0
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: The most that a pod may use.
                     type: object
                   requests:
                     additionalProperties:
+                      minimum: 0.0
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
-                    description: "What the scheduler sets aside, such as `cpu: 500m` and `memory: 1Gi`."
+                    description: "What the scheduler sets aside, such as `cpu: 500m` and `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."
                     type: object
                 type: object
               sinks:

@@ -17,6 +17,10 @@ rules:
   - apiGroups: [weir.dev]
     resources: [streamjobs/status]
     verbs: [patch]
+  # The admission plugin OwnerReferencesPermissionEnforcement asks this of whoever sets `blockOwnerDeletion`.
+  - apiGroups: [weir.dev]
+    resources: [streamjobs/finalizers]
+    verbs: [update]
   # A server-side apply is a patch, which also needs `create` when the object is new.
   - apiGroups: [apps]
     resources: [deployments]
