@@ -102,7 +102,9 @@ pub fn build(plan: &Plan) -> Objects {
     // Blocking makes a foreground deletion of the job wait for its pods.
     let owner = job.controller_owner_ref(&()).map(|owner| OwnerReference { block_owner_deletion: Some(true), ..owner });
     let owners = owner.as_slice();
-    let metadata = |name: &str| json!({"name": name, "namespace": job.metadata.namespace, "labels": labels, "ownerReferences": owners});
+    let namespace = job.namespace();
+    let metadata =
+        |name: &str| json!({"name": name, "namespace": namespace, "labels": labels, "ownerReferences": owners});
     let manifest =
         json!({"metadata": metadata(&plan.manifest.name), "immutable": true, "data": {FILE: plan.manifest.text}});
     let annotations = json!({
