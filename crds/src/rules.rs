@@ -126,7 +126,7 @@ pub fn resources(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",
         "properties": {
-            "requests": amounts("What the scheduler sets aside, such as `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."),
+            "requests": amounts("What each pod is sure of, such as `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."),
             "limits": amounts("The most that a pod may use."),
         },
     })

@@ -194,7 +194,7 @@ spec:
                       minimum: 0.0
                       pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
-                    description: "What the scheduler sets aside, such as `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."
+                    description: "What each pod is sure of, such as `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."
                     type: object
                 type: object
               sinks:
