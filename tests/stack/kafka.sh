@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # One real Kafka broker (KRaft, plain text), from the jars on Maven Central.
 #   kafka.sh install              fetch the jars; safe to repeat
+#   kafka.sh address              print a loopback HOST:PORT that is free for a broker
 #   kafka.sh up HOST:PORT DIR     start a broker in the background and return once it serves
 #   kafka.sh pid DIR              print its process id
 #   kafka.sh down DIR             stop it; its data stays in DIR, so `up` again is a restart
@@ -24,8 +25,17 @@ cmd_install() {
   cmp -s "$HERE/kafka/pom.xml" "$LIB/pom.xml" && return
   rm -rf "$LIB"
   mvn -q -B -f "$HERE/kafka/pom.xml" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-    -DincludeScope=runtime "-DoutputDirectory=$LIB"
+    -DincludeScope=runtime "-DoutputDirectory=$LIB" >&2
   cp "$HERE/kafka/pom.xml" "$LIB"
+}
+
+# Below the kernel's ephemeral range, so that no client takes the port while a broker restarts.
+cmd_address() {
+  local port
+  while port=$((20000 + RANDOM % 5000 * 2)); do
+    grep -qsE "$(printf ':(%04X|%04X) ' "$port" $((port + 1)))" /proc/net/tcp /proc/net/tcp6 || break
+  done
+  echo "127.0.0.1:$port"
 }
 
 # The command line guards against a reused id, and is empty once the process has ended.
@@ -90,6 +100,6 @@ cmd_tool() {
 }
 
 case ${1:-}:$# in
-  install:1 | up:3 | pid:2 | down:2 | tool:[2-9] | tool:??*) "cmd_$1" "${@:2}" ;;
-  *) die "usage: kafka.sh install | up HOST:PORT DIR | pid DIR | down DIR | tool CLASS ARG..." ;;
+  install:1 | address:1 | up:3 | pid:2 | down:2 | tool:[2-9] | tool:??*) "cmd_$1" "${@:2}" ;;
+  *) die "usage: kafka.sh install | address | up HOST:PORT DIR | pid DIR | down DIR | tool CLASS ARG..." ;;
 esac

@@ -1,0 +1,56 @@
+# Each target installs what it needs. docs/development.md describes them.
+
+export WEIR_STACK_DIR ?= /var/tmp/weir-stack
+export CARGO_TARGET_DIR ?= $(WEIR_STACK_DIR)/target
+export WEIR_BIN_DIR ?= $(CARGO_TARGET_DIR)/release
+
+CARGO := tests/stack/cargo.sh
+INSTALL := tests/stack/install.sh
+# The same flags everywhere, so that dependencies are built once for tests, images and benchmarks.
+RELEASE := --release --workspace --locked
+SERVICES := $(CARGO) test $(RELEASE) --test services
+# The service tests mostly wait for Kafka's and Kubernetes' timers, so more of them run than there are cores.
+THREADS := --test-threads 4
+
+.PHONY: build demo test lint test-cargo test-kafka test-cluster services bench
+.NOTPARALLEL:
+
+build:
+	@$(INSTALL) build
+	$(CARGO) build $(RELEASE)
+
+demo: build
+	@tests/stack/demo.sh "$(WEIR_BIN_DIR)"
+
+test: lint test-cargo test-kafka test-cluster
+
+# `--all-targets` leaves out a target with `test = false`, so the service tests are named as well.
+lint:
+	@$(INSTALL) lint
+	$(CARGO) fmt --all --check
+	$(CARGO) check --workspace --locked --all-targets
+	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
+	$(CARGO) clippy --workspace --locked --test services -- -D warnings
+	find . -name target -prune -o -name '*.sh' -exec shellcheck .ci/run {} +
+	PATH="$(WEIR_STACK_DIR)/k8s/tools/bin:$$PATH" helm lint --strict charts/weir
+
+test-cargo: build
+	$(CARGO) test $(RELEASE)
+
+# Built beforehand: the cluster's network reaches no registry.
+services: build
+	$(SERVICES) --no-run
+
+# T narrows a suite to a module or a test: make test-kafka T=recovery
+test-kafka: services
+	@$(INSTALL) kafka
+	tests/stack/with.sh kafka $(SERVICES) -- $(THREADS) kafka::$(T)
+
+test-cluster: services
+	@$(INSTALL) cluster
+	tests/stack/with.sh cluster $(SERVICES) -- $(THREADS) cluster::$(T)
+
+# B names the benchmark, and ARGS holds its options: make bench B=first-job ARGS=--help
+bench: build
+	@$(INSTALL) cluster flink
+	@"$(WEIR_BIN_DIR)/weir-bench" $(B) $(ARGS)

@@ -1,0 +1,37 @@
+//! `make bench`: Weir beside its peers. docs/benchmarks.md has the method.
+
+mod first_job;
+mod flink;
+mod idle;
+mod meter;
+mod report;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Each benchmark prints a table, then its figures as one JSON object on the last line.
+#[derive(Parser)]
+enum Command {
+    /// The example's windowed count on Weir and on Flink, and the memory of an idle pod.
+    FirstJob(first_job::Options),
+    /// For profiling: fills first-job's topic on a running broker unless it is there, and prints the manifest
+    /// of a new job that reads it.
+    Fill {
+        /// The broker, as HOST:PORT.
+        broker: String,
+        #[command(flatten)]
+        load: first_job::Load,
+    },
+    /// The part of first-job that runs inside the local cluster.
+    #[command(hide = true)]
+    IdlePod,
+}
+
+fn main() -> Result<()> {
+    match Command::parse() {
+        Command::FirstJob(options) => first_job::run(&options)?,
+        Command::Fill { broker, load } => println!("{:#}", first_job::manifest_on_filled_topic(broker, &load)?),
+        Command::IdlePod => println!("{}", idle::rss_mib_inside_cluster()?),
+    }
+    Ok(())
+}

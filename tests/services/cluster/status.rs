@@ -1,0 +1,142 @@
+//! What `kubectl` and Prometheus show of a job.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use weir_tests::cluster::{StreamJob, apply};
+use weir_tests::endpoint::Endpoint;
+use weir_tests::events::{Clicks, Events};
+use weir_tests::job::Job;
+use weir_tests::kafka::Kafka;
+use weir_tests::process::{Process, file_with};
+use weir_tests::wait::until;
+
+/// Fails unless `kubectl get`, `kubectl describe` and an Event give a sentence that names `culprit`.
+fn expect_sentence(applied: &StreamJob, state: &str, reason: &str, culprit: &str) -> Result<()> {
+    let status = applied.await_state(state, reason)?;
+    let sentence = status["message"].as_str().context("the status has no message")?;
+    ensure!(sentence.contains(culprit) && !sentence.contains('\n'), "not a sentence about {culprit}: {sentence}");
+    let table = applied.kubectl(&["get"])?;
+    ensure!(table.contains(sentence) && table.contains(state), "kubectl get shows:\n{table}");
+    until(|| {
+        let description = applied.kubectl(&["describe"])?;
+        let (fields, events) = description.split_once("\nEvents:").context("kubectl describe shows no Events")?;
+        ensure!(fields.contains(sentence), "kubectl describe lacks the sentence");
+        ensure!(events.contains(reason) && events.contains(culprit), "no Event tells of it:{events}");
+        Ok(())
+    })
+}
+
+#[test]
+fn wrong_sql_is_a_sentence_and_no_crash_loop() -> Result<()> {
+    let mut job = Job::<Clicks>::new("wrong-sql", 2)?;
+    job.edit_sql("WHERE user_id", "WHERE usr_id")?;
+    let applied = StreamJob::apply(&job.manifest)?;
+    expect_sentence(&applied, "Failing", "InvalidSpec", "usr_id")?;
+    // The kubelet restarts a container at once the first time, so a loop would have begun by now.
+    sleep(Duration::from_secs(5));
+    let pods = applied.pods()?;
+    assert_eq!(pods.len(), 1);
+    pods[0].expect_undisturbed()?;
+
+    job.edit_sql("usr_id", "user_id")?;
+    apply(&job.manifest)?;
+    job.round_trip(5_000, 0..2)
+}
+
+#[test]
+fn a_missing_topic_is_a_sentence_until_it_exists() -> Result<()> {
+    let mut job = Job::<Clicks>::without_topics(Kafka::shared()?, "no-topic")?;
+    job.kafka.create_topic(&job.sink, 1, &[])?;
+    let applied = StreamJob::apply(&job.manifest)?;
+    expect_sentence(&applied, "Failing", "TopicMissing", &job.source)?;
+    let waiting = applied.pods()?.remove(0);
+
+    job.kafka.create_topic(&job.source, 2, &[])?;
+    applied.await_running(1)?;
+    job.round_trip(5_000, 0..2)?;
+    waiting.expect_undisturbed()
+}
+
+#[test]
+fn a_bad_change_leaves_the_old_pods_running() -> Result<()> {
+    let mut job = Job::<Clicks>::new("bad-change", 2)?;
+    let applied = StreamJob::apply(&job.manifest)?;
+    let old = applied.await_running(1)?.remove(0);
+    job.round_trip(5_000, 0..2)?;
+
+    // One change is wrong by itself, and the other only for the stored state.
+    for (good, bad, culprit) in [("WHERE user_id", "WHERE usr_id", "usr_id"), ("'5' MINUTE", "'1' MINUTE", "prefix")] {
+        job.edit_sql(good, bad)?;
+        apply(&job.manifest)?;
+        expect_sentence(&applied, "Degraded", "InvalidSpec", culprit)?;
+        job.round_trip(5_000, 0..2)?;
+        job.edit_sql(bad, good)?;
+        apply(&job.manifest)?;
+        applied.await_running(1)?;
+        old.expect_undisturbed()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn dead_letters_are_counted_over_all_pods() -> Result<()> {
+    let mut job = Job::<Clicks>::new("counted", 4)?;
+    job.spec()["replicas"] = json!(2);
+    let applied = StreamJob::apply(&job.manifest)?;
+    applied.await_running(2)?;
+    job.send(5_000, 0..4)?;
+    for partition in [0, 1, 2, 3, 3] {
+        job.send_raw(partition, None, b"not json")?;
+    }
+    job.round_trip(5_000, 0..4)?;
+    until(|| {
+        let status = applied.object()?["status"].take();
+        ensure!(status["deadLetters"] == 5 && status["state"] == "Running", "{status}");
+        Ok(())
+    })?;
+    assert_eq!(job.dead_letters()?.len(), 5);
+    Ok(())
+}
+
+#[test]
+fn prometheus_finds_a_pod_by_its_annotations_and_scrapes_it() -> Result<()> {
+    let mut job = Job::<Clicks>::new("scraped", 2)?;
+    let applied = StreamJob::apply(&job.manifest)?;
+    applied.await_running(1)?;
+    job.round_trip(5_000, 0..2)?;
+
+    let annotation = |name: &str| format!("__meta_kubernetes_pod_annotation_prometheus_io_{name}");
+    let config = json!({"scrape_configs": [{
+        "job_name": "weir",
+        "scrape_interval": "1s",
+        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": std::env::var("KUBECONFIG")?}],
+        "relabel_configs": [
+            {"source_labels": ["__meta_kubernetes_pod_label_weir_dev_job"], "regex": job.name, "action": "keep"},
+            {"source_labels": [annotation("scrape")], "regex": "true", "action": "keep"},
+            {"source_labels": [annotation("path")], "target_label": "__metrics_path__"},
+            {"source_labels": ["__meta_kubernetes_pod_ip", annotation("port")], "separator": ":", "target_label": "__address__"},
+        ],
+    }]});
+    let (config, data, prometheus) = (file_with(&config.to_string())?, tempfile::tempdir()?, Endpoint::free()?);
+    let listen = format!("--web.listen-address={}", prometheus.0);
+    let _process = Process::start(
+        "prometheus",
+        &[&"--config.file", &config.path(), &"--storage.tsdb.path", &data.path(), &listen],
+    )?;
+
+    let rows = job.events.rows().len() as u64;
+    for (query, expected) in
+        [("sum(weir_records_in_total)", job.sent), ("sum(weir_records_out_total)", rows), ("sum(weir_tasks)", 2 + 24)]
+    {
+        until(|| {
+            let answer = prometheus.json(&format!("/api/v1/query?query={query}"))?;
+            let value = &answer["data"]["result"][0]["value"][1];
+            ensure!(*value == json!(expected.to_string()), "{query} is {value}, not {expected}");
+            Ok(())
+        })?;
+    }
+    Ok(())
+}

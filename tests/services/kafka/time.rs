@@ -1,0 +1,51 @@
+//! Watermarks over partitions that are silent, bursty or new.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use weir_tests::events::Clicks;
+use weir_tests::job::Job;
+use weir_tests::worker::Worker;
+
+#[test]
+fn results_come_though_a_partition_is_silent() -> Result<()> {
+    // Partition 2 falls silent, and partition 3 never has a record.
+    let mut job = Job::<Clicks>::new("silent", 4)?;
+    let _worker = Worker::start(&job.manifest)?;
+    job.send(5_000, 0..3)?;
+    job.round_trip(20_000, 0..2)
+}
+
+#[test]
+fn a_burst_over_silent_partitions_loses_nothing() -> Result<()> {
+    let mut job = Job::<Clicks>::new("burst", 4)?;
+    job.spec()["sources"][0]["idleTimeout"] = json!("5s");
+    let mut worker = Worker::start(&job.manifest)?;
+    job.round_trip(5_000, 0..4)?;
+    sleep(Duration::from_secs(8));
+
+    // Each partition's share spans the same windows, so the first to arrive would close those of the others.
+    job.send_by_partition(40_000, 0..4, Duration::from_millis(250))?;
+    job.close_windows(0..4)?;
+    job.expect_rows()?;
+    worker.terminate()?;
+    ensure!(job.dead_letters()?.is_empty(), "rows were taken for late");
+    job.expect_rows()
+}
+
+#[test]
+fn added_partitions_are_read_from_their_start() -> Result<()> {
+    let mut job = Job::<Clicks>::new("added", 2)?;
+    let mut worker = Worker::start(&job.manifest)?;
+    job.round_trip(10_000, 0..2)?;
+
+    // The new partitions have records before the job can have heard of them.
+    job.kafka.grow_topic(&job.source, 5)?;
+    job.reconnect();
+    job.round_trip(20_000, 0..5)?;
+    worker.endpoint.await_records_in(job.sent)?;
+    worker.terminate()?;
+    job.expect_rows()
+}

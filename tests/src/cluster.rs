@@ -1,0 +1,161 @@
+//! Jobs and pods in the local cluster, from inside `tests/stack/with.sh cluster`.
+
+use std::net::SocketAddr;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::endpoint::Endpoint;
+use crate::process::{Pid, file_with, output};
+use crate::wait::until;
+
+/// A command that reaches the local cluster and no other: elsewhere, `kubectl` would use the user's own.
+pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Result<Command> {
+    let inside = std::env::var("KUBECONFIG").is_ok_and(|path| path.ends_with("/k8s/run/kubeconfig"));
+    ensure!(inside, "this is not the local cluster; run it through make or tests/stack/with.sh cluster");
+    Ok(Command::new(program))
+}
+
+pub fn kubectl(args: &[&str]) -> Result<String> {
+    output(command("kubectl")?.args(args))
+}
+
+/// containerd's own client, which acts behind the kubelet's back.
+pub fn ctr(args: &[&str]) -> Result<String> {
+    output(command("ctr")?.args(args))
+}
+
+pub fn apply(manifest: &Value) -> Result<()> {
+    output(command("kubectl")?.args(["apply", "-f"]).arg(file_with(&manifest.to_string())?.path())).map(drop)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// An applied `StreamJob`. Dropping it prints what a failed test's reader needs, and deletes it.
+pub struct StreamJob {
+    name: String,
+}
+
+impl StreamJob {
+    pub fn apply(manifest: &Value) -> Result<Self> {
+        apply(manifest)?;
+        Ok(Self { name: text(&manifest["metadata"]["name"]).into() })
+    }
+
+    /// Runs a verb such as `get` or `describe` on the job.
+    pub fn kubectl(&self, verb: &[&str]) -> Result<String> {
+        kubectl(&[verb, &["streamjob", &self.name]].concat())
+    }
+
+    pub fn object(&self) -> Result<Value> {
+        Ok(serde_json::from_str(&self.kubectl(&["get", "-o", "json"])?)?)
+    }
+
+    /// Waits until the status describes the newest spec, with this state and this reason for `Ready`.
+    pub fn await_state(&self, state: &str, reason: &str) -> Result<Value> {
+        until(|| {
+            let mut object = self.object()?;
+            let (generation, status) = (object["metadata"]["generation"].take(), object["status"].take());
+            let ready = status["conditions"].as_array().into_iter().flatten().find(|found| found["type"] == "Ready");
+            let truth = if state == "Running" { "True" } else { "False" };
+            let fits = |ready: &Value| {
+                ready["status"] == truth && ready["reason"] == reason && ready["observedGeneration"] == generation
+            };
+            ensure!(
+                status["observedGeneration"] == generation && status["state"] == state && ready.is_some_and(fits),
+                "generation {generation} is not {state} for the reason {reason}: {status}",
+            );
+            Ok(status)
+        })
+    }
+
+    /// Waits until the newest spec runs on all replicas, and returns them.
+    pub fn await_running(&self, replicas: usize) -> Result<Vec<Pod>> {
+        self.await_state("Running", "Running")?;
+        until(|| {
+            let pods = self.pods()?;
+            ensure!(pods.len() == replicas, "there are {} pods, not {replicas}", pods.len());
+            Ok(pods)
+        })
+    }
+
+    /// The objects of `kinds`, such as `deployments,pods`, that carry the job's label.
+    pub fn parts(&self, kinds: &str) -> Result<Vec<Value>> {
+        let mut list: Value = serde_json::from_str(&kubectl(&["get", kinds, "-l", &self.label(), "-o", "json"])?)?;
+        Ok(serde_json::from_value(list["items"].take())?)
+    }
+
+    pub fn pods(&self) -> Result<Vec<Pod>> {
+        Ok(self.parts("pods")?.into_iter().map(Pod).collect())
+    }
+
+    fn label(&self) -> String {
+        format!("weir.dev/job={}", self.name)
+    }
+
+    /// Deletes the job with nothing to print, for a caller that knows that all went well.
+    pub fn delete(&self) -> Result<()> {
+        self.kubectl(&["delete"]).map(drop)
+    }
+}
+
+impl Drop for StreamJob {
+    fn drop(&mut self) {
+        if let Ok(description) = self.kubectl(&["describe"]) {
+            let logs = kubectl(&["logs", "--prefix", "--tail", "60", "-l", &self.label()]).unwrap_or_default();
+            eprintln!("{description}\n{logs}");
+            let _ = self.delete();
+        }
+    }
+}
+
+/// A job's pod, as it was when it was listed.
+pub struct Pod(pub Value);
+
+impl Pod {
+    pub fn name(&self) -> &str {
+        text(&self.0["metadata"]["name"])
+    }
+
+    pub fn refreshed(&self) -> Result<Self> {
+        Ok(Self(serde_json::from_str(&kubectl(&["get", "pod", self.name(), "-o", "json"])?)?))
+    }
+
+    pub fn container(&self) -> &Value {
+        &self.0["spec"]["containers"][0]
+    }
+
+    pub fn container_status(&self) -> &Value {
+        &self.0["status"]["containerStatuses"][0]
+    }
+
+    /// Fails unless the pod is still there, is not being deleted, and has never restarted.
+    pub fn expect_undisturbed(&self) -> Result<()> {
+        let now = self.refreshed()?;
+        ensure!(now.0["metadata"]["deletionTimestamp"].is_null(), "{} is being deleted", self.name());
+        ensure!(now.container_status()["restartCount"] == 0, "{} restarted: {}", self.name(), now.container_status());
+        Ok(())
+    }
+
+    pub fn endpoint(&self) -> Result<Endpoint> {
+        Ok(Endpoint(SocketAddr::new(text(&self.0["status"]["podIP"]).parse()?, 9464)))
+    }
+
+    fn container_id(&self) -> Result<&str> {
+        text(&self.container_status()["containerID"]).strip_prefix("containerd://").context("no container has started")
+    }
+
+    /// Sends a signal such as `SIGKILL` to the pod's process.
+    pub fn signal(&self, signal: &str) -> Result<()> {
+        ctr(&["tasks", "kill", "--signal", signal, self.container_id()?]).map(drop)
+    }
+
+    pub fn pid(&self) -> Result<Pid> {
+        let (tasks, id) = (ctr(&["tasks", "list"])?, self.container_id()?);
+        let pid = tasks.lines().find_map(|line| line.strip_prefix(id)?.split_whitespace().next());
+        Ok(Pid(pid.context("the container does not run")?.parse()?))
+    }
+}

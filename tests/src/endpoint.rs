@@ -1,0 +1,62 @@
+//! Plain HTTP, and what a worker serves over it.
+
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::wait::until;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Endpoint(pub SocketAddr);
+
+impl Endpoint {
+    /// A loopback address for a server that is about to start.
+    pub fn free() -> Result<Self> {
+        Ok(Self(TcpListener::bind("127.0.0.1:0")?.local_addr()?))
+    }
+
+    /// The body of a 200 response. HTTP/1.0 keeps it from being chunked.
+    pub fn get(self, path: &str) -> Result<String> {
+        const TIMEOUT: Duration = Duration::from_secs(5);
+        let mut stream = TcpStream::connect_timeout(&self.0, TIMEOUT).with_context(|| format!("{}{path}", self.0))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.0).as_bytes())?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response)?;
+        let (head, body) = response.split_once("\r\n\r\n").context("the response is cut short")?;
+        ensure!(head.split(' ').nth(1) == Some("200"), "{path}: {} {body}", head.lines().next().unwrap_or_default());
+        Ok(body.into())
+    }
+
+    pub fn json(self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.get(path)?)?)
+    }
+
+    /// The sum of the samples that start with `series`, such as `weir_tasks{stage="source.`. With none, 0.
+    pub fn metric(self, series: &str) -> Result<u64> {
+        let metrics = self.get("/metrics")?;
+        let values = metrics.lines().filter(|line| line.starts_with(series)).filter_map(|line| line.rsplit_once(' '));
+        Ok(values.map(|(_, value)| value.parse::<f64>()).sum::<Result<f64, _>>()? as u64)
+    }
+
+    pub fn await_metric(self, series: &str, expected: u64) -> Result<()> {
+        until(|| {
+            let value = self.metric(series)?;
+            ensure!(value == expected, "{series} is {value}, not {expected}");
+            Ok(())
+        })
+    }
+
+    /// Waits until the worker has committed exactly `count` source records since it started.
+    pub fn await_records_in(self, count: u64) -> Result<()> {
+        self.await_metric("weir_records_in_total", count)
+    }
+
+    /// The source partitions and the shards that the worker holds.
+    pub fn tasks(self) -> Result<(u64, u64)> {
+        Ok((self.metric("weir_tasks{stage=\"source.")?, self.metric("weir_tasks{stage=\"shuffle.")?))
+    }
+}

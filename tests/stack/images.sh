@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Builds Weir's images from the Containerfile, with no image registry. Needs root on Debian.
+#   images.sh install          make the base image with debootstrap; safe to repeat
+#   images.sh load BIN_DIR     build both images from BIN_DIR/weir and BIN_DIR/weir-operator, under the
+#                              chart's default names, and load them into the running cluster
+set -euo pipefail
+
+HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+DIR=${WEIR_STACK_DIR:-/var/tmp/weir-stack}/images
+BASE=localhost/weir-base:1 TAG=0.1.0
+export PATH=$PATH:/usr/sbin:/sbin
+
+die() { echo "images.sh: $*" >&2; exit 1; }
+
+# A store of our own. Without `--network host`, buildah would change the host's network.
+build() {
+  buildah --root "$DIR/store" --runroot "$DIR/run" --storage-driver vfs \
+    bud --quiet --pull-never --network host --isolation chroot "$@" >/dev/null
+}
+
+# The base is this machine's own release, whose glibc the binaries were linked against.
+cmd_install() {
+  local suite mirror
+  suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  [[ $(cat "$DIR/stamp" 2>/dev/null) == "$suite" ]] && return
+  apt-get update -qq
+  mirror=$(apt-get indextargets --format "\$(REPO_URI)" "Codename: $suite" 'Component: main' 'Identifier: Packages' |
+    sed -n 1p)
+  [[ $mirror ]] || die "apt has no source for $suite"
+  rm -rf --one-file-system "$DIR"
+  mkdir -p "$DIR/base"
+  echo "Making a base image of $suite, once." >&2
+  # In a mount namespace, so that an interrupted run leaves nothing mounted.
+  unshare --mount debootstrap --variant=minbase "$suite" "$DIR/base/root" "$mirror" >"$DIR/debootstrap.log" 2>&1 ||
+    die "debootstrap failed; see $DIR/debootstrap.log"
+  rm -rf "$DIR"/base/root/{dev/*,var/cache/apt,var/lib/apt,usr/share/{doc,locale,man}}
+  printf 'FROM scratch\nCOPY root /\n' >"$DIR/base/Containerfile"
+  build --tag "$BASE" "$DIR/base"
+  rm -rf "$DIR/base"
+  echo "$suite" >"$DIR/stamp"
+}
+
+cmd_load() {
+  local pair
+  [[ -e $DIR/stamp ]] || die "run 'install' first"
+  WORK=$(mktemp -d)
+  trap 'rm -rf "$WORK"' EXIT
+  mkdir "$WORK/context"
+  cp "$1"/{weir,weir-operator} "$WORK/context"
+  for pair in runtime:weir operator:weir-operator; do
+    build --file "$HERE/../../Containerfile" --build-arg "BASE=$BASE" --target "${pair%:*}" \
+      --tag "oci-archive:$WORK/image.tar:localhost/${pair#*:}:$TAG" "$WORK/context"
+    "$HERE/cluster.sh" load "$WORK/image.tar" >/dev/null
+  done
+}
+
+case ${1:-}:$# in
+  install:1 | load:2) "cmd_$1" "${@:2}" ;;
+  *) die "usage: images.sh install | load BIN_DIR" ;;
+esac

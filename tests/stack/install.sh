@@ -1,0 +1,97 @@
+#!/usr/bin/env bash
+# Installs what is missing for each PART, or says what to install. Safe to repeat.
+#   install.sh PART...
+#   build     Rust and a C toolchain
+#   lint      rustfmt, Clippy, ShellCheck and Helm
+#   kafka     a JDK, Maven and Kafka
+#   cluster   Kubernetes, Helm, Prometheus and a base image, with Kafka
+#   flink     Flink and its Kafka connector, with Kafka
+# Debian's packages go on the machine, which takes root. The rest goes under $WEIR_STACK_DIR.
+set -euo pipefail
+
+HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+STACK=${WEIR_STACK_DIR:-/var/tmp/weir-stack}
+RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$HERE/../../Cargo.toml")
+export PATH=$STACK/rust/bin:$STACK/k8s/tools/bin:$PATH:$HOME/.cargo/bin
+
+die() { echo "install.sh: $*" >&2; exit 1; }
+has() { command -v "$1" >/dev/null; }
+can_apt() { ((EUID == 0)) && has apt-get; }
+at_least() { [[ $1 && $(printf '%s\n' "$1" "$2" | sort -V | sed -n 1p) == "$2" ]]; }
+
+apt_install() {
+  can_apt || return
+  echo "Installing $*." >&2
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
+# Each argument is PROGRAM, or PROGRAM:PACKAGE where Debian's package has another name.
+need() {
+  local pair missing=()
+  for pair; do has "${pair%:*}" || missing+=("${pair#*:}"); done
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}" || die "install these (by Debian's names): ${missing[*]}"
+}
+
+need_micromamba() {
+  has micromamba || apt_install micromamba ||
+    die "install micromamba, one static program, and put it on PATH: https://mamba.readthedocs.io"
+}
+
+has_rust() { at_least "$(rustc --version 2>/dev/null | cut -d' ' -f2)" "$RUST"; }
+
+# Beside the machine's own toolchain, whose default stays as it is.
+install_rust() {
+  rm -rf "$STACK/rust"
+  mkdir -p "$STACK"
+  echo "Installing Rust $RUST in $STACK/rust." >&2
+  if has micromamba; then
+    micromamba create -qy -p "$STACK/rust" --override-channels -c conda-forge "rust=$RUST"
+  elif has rustup || apt_install rustup; then
+    rustup toolchain install "$RUST" --no-self-update --profile minimal --component clippy,rustfmt
+    ln -s "$(rustup run "$RUST" rustc --print sysroot)" "$STACK/rust"
+  else
+    die "install Rust $RUST or later (https://rustup.rs), or micromamba, with which this script fetches it"
+  fi
+  hash -r
+}
+
+part_build() {
+  need cc:build-essential c++:build-essential make perl
+  has mold || apt_install mold || true # it only makes linking quicker
+  has_rust || install_rust
+}
+
+part_lint() {
+  part_build
+  need shellcheck
+  if ! { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1; then install_rust; fi
+  has helm || part_cluster
+}
+
+part_kafka() {
+  need javac:default-jdk-headless mvn:maven kill:procps setpriv:util-linux
+  at_least "$(java --version | awk 'NR == 1 { print $2 }')" 17 || die "Kafka needs Java 17 or later first on PATH"
+  "$HERE/kafka.sh" install
+}
+
+part_cluster() {
+  [[ $(uname) == Linux ]] || die "the local cluster needs Linux"
+  ((EUID == 0)) || die "the local cluster needs root"
+  has apt-get || die "the local cluster needs Debian's packages"
+  part_kafka
+  [[ -e $STACK/k8s/tools/stamp ]] || need_micromamba
+  "$HERE/cluster.sh" install
+  "$HERE/images.sh" install
+}
+
+part_flink() {
+  part_kafka
+  python3 -m pip --version >/dev/null 2>&1 || apt_install python3-pip || die "install Python 3 and pip"
+  "$HERE/flink.sh" install
+}
+
+(($#)) || die "usage: install.sh build | lint | kafka | cluster | flink ..."
+for part; do
+  declare -F "part_$part" >/dev/null || die "there is no part named $part"
+  "part_$part"
+done

@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Runs a command with services around it, and stops them however it ends.
+#   with.sh kafka CMD...      a new broker on loopback
+#   with.sh cluster CMD...    a new Kubernetes cluster with Weir's images and chart, and a new broker that
+#                             its pods reach as kafka:9092. CMD runs on the cluster's network, as root.
+# CMD finds the broker at $WEIR_TEST_KAFKA. The binaries come from $WEIR_BIN_DIR, by default the release
+# build. Only CMD writes to stdout. Exits 75 if the cluster cannot start on this machine.
+set -euo pipefail
+
+HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+STACK=${WEIR_STACK_DIR:-/var/tmp/weir-stack}
+export WEIR_BIN_DIR=${WEIR_BIN_DIR:-${CARGO_TARGET_DIR:-$STACK/target}/release} WEIR_TEST_KAFKA
+
+die() { echo "with.sh: $*" >&2; exit 1; }
+inside() { "$HERE/cluster.sh" exec "$@"; }
+
+# In the background, or a signal to this script would wait until CMD ends by itself.
+run() {
+  "$@" <&0 &
+  COMMAND=$!
+  wait "$COMMAND"
+}
+
+stop() {
+  local status=$?
+  if [[ ${COMMAND:-} ]] && ((status > 128)); then kill "$COMMAND" 2>/dev/null || true; fi
+  "$@"
+  rm -rf "$DATA"
+}
+
+with_kafka() {
+  WEIR_TEST_KAFKA=$("$HERE/kafka.sh" address)
+  DATA=$(mktemp -d)
+  trap 'stop "$HERE/kafka.sh" down "$DATA"' EXIT
+  "$HERE/kafka.sh" up "$WEIR_TEST_KAFKA" "$DATA"
+  run "$@"
+}
+
+with_cluster() {
+  WEIR_TEST_KAFKA=10.244.0.1:9092
+  if inside true 2>/dev/null; then
+    die "a cluster already runs from $STACK; stop it with 'tests/stack/cluster.sh down', or set WEIR_STACK_DIR"
+  fi
+  DATA=$(mktemp -d)
+  trap 'stop "$HERE/cluster.sh" down' EXIT
+  {
+    echo "Starting Kubernetes."
+    "$HERE/cluster.sh" up || exit 75
+    echo "Starting Kafka, and building the images."
+    inside "$HERE/kafka.sh" up "$WEIR_TEST_KAFKA" "$DATA"
+    inside kubectl apply -f "$HERE/kafka/service.yaml" >/dev/null
+    "$HERE/images.sh" load "$WEIR_BIN_DIR"
+    echo "Installing the chart."
+    inside kubectl label namespace default pod-security.kubernetes.io/enforce=restricted >/dev/null
+    inside helm install weir "$HERE/../../charts/weir" --namespace weir --create-namespace --wait --timeout 2m >/dev/null
+  } >&2
+  run "$HERE/cluster.sh" exec "$@"
+}
+
+trap 'exit 130' INT
+trap 'exit 143' TERM HUP
+case ${1:-}:${2:-} in
+  kafka:?* | cluster:?*) "with_$1" "${@:2}" ;;
+  *) die "usage: with.sh kafka CMD... | cluster CMD..." ;;
+esac
