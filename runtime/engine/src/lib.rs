@@ -1,0 +1,37 @@
+//! Runs a plan on a log, a store and a clock. It knows neither Kafka nor the wall clock.
+//!
+//! A [`Worker`] holds tasks, one for each partition that the log assigns to it. A source task turns records
+//! into rows for a sink or partial groups for a shuffle topic; a keyed task reads one shard of that topic.
+//! Tasks only return output. The worker commits it, with the progress of those tasks, in one transaction.
+
+mod claim;
+mod clock;
+mod dead_letter;
+pub mod embedded;
+mod error;
+mod groups;
+mod keyed;
+mod layout;
+mod log;
+mod metrics;
+mod opening;
+mod output;
+mod progress;
+mod shuffle;
+mod source;
+mod stage;
+mod worker;
+
+pub use claim::{Claim, Owner};
+pub use clock::{Clock, SystemClock};
+pub use dead_letter::{DeadLetter, Kind, Origin};
+pub use error::{Error, Result};
+pub use layout::{Job, Layout, OwnTopic, Stage, StageKind, TaskId};
+pub use log::{Destination, Event, Log, Records, Store, TopicFacts, Transaction};
+pub use metrics::Metrics;
+pub use output::MAX_RECORD_BYTES;
+pub use progress::Progress;
+pub use worker::Worker;
+
+/// The most records that a log hands over in one piece. A batch of this size stays in the CPU's cache.
+pub const BATCH_RECORDS: usize = 4096;

@@ -1,0 +1,28 @@
+//! Plans a job's Flink SQL.
+//!
+//! `syntax` parses the text and refuses by name what is not implemented. DataFusion then resolves names
+//! (`catalog`), `expr` gives every expression Flink's type and meaning, and `relation` cuts the result
+//! into what runs before and after a shuffle. DataFusion evaluates the expressions (`calc`).
+
+mod aggregate;
+mod calc;
+mod catalog;
+mod explain;
+mod expr;
+mod plan;
+mod planner;
+mod refusal;
+mod relation;
+mod syntax;
+mod window;
+
+pub use aggregate::{Fold, FoldKind};
+pub use calc::{Calc, Outcome};
+pub use plan::*;
+pub use planner::plan;
+pub use refusal::{Refusal, closest};
+pub use window::Tumble;
+
+/// The stack of a thread that plans or evaluates expressions, which are trees walked by recursion.
+/// It holds the deepest one that is accepted. Only the pages that are used take memory.
+pub const STACK_BYTES: usize = 256 << 20;

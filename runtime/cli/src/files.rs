@@ -1,0 +1,188 @@
+//! `weir run --input`: the engine on the embedded log, from files to files.
+
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use weir_engine::embedded::Embedded;
+use weir_engine::{DeadLetter, Job, TaskId, Worker};
+use weir_sql::Refusal;
+
+use crate::lines::Lines;
+
+/// How many batches are read between two steps of the worker, shared among the files.
+const ROUND_BATCHES: usize = 16;
+/// How far the embedded log's clock moves with each step. It decides only how often the worker commits.
+const STEP: Duration = Duration::from_millis(25);
+/// A run shows a progress bar once it has taken this long.
+const LONG: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "On files")]
+pub struct Options {
+    /// Read a source from a file of one record a line, not from Kafka. Naming a source again adds a partition
+    #[arg(long, value_name = "SOURCE=FILE", value_parser = assignment)]
+    pub input: Vec<(String, PathBuf)>,
+    /// Write a sink's rows to a file. One sink may be left out, and goes to stdout
+    #[arg(long, value_name = "SINK=FILE", value_parser = assignment, requires = "input")]
+    output: Vec<(String, PathBuf)>,
+    /// Write dead letters to a file, not to stderr
+    #[arg(long, value_name = "FILE", requires = "input")]
+    dead_letters: Option<PathBuf>,
+}
+
+fn assignment(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=')
+        .map(|(name, path)| (name.into(), path.into()))
+        .ok_or("write the table's name, `=` and the file")
+}
+
+type Out = BufWriter<Box<dyn Write>>;
+
+struct Run {
+    log: Embedded,
+    worker: Worker,
+    sinks: Vec<Out>,
+    dead_letters: Out,
+    bar: ProgressBar,
+}
+
+pub fn run(job: Job, options: &Options) -> Result<()> {
+    let job = Arc::new(job);
+    let log = Embedded::new(job.clone(), true);
+    let mut inputs = open_inputs(&job, options, &log)?;
+    let (sinks, dead_letters) = create_outputs(&job, options)?;
+    let bar = ProgressBar::with_draw_target(
+        Some(inputs.iter().map(|(_, lines)| lines.size).sum()),
+        ProgressDrawTarget::hidden(),
+    );
+    bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")?);
+    let mut run = Run { worker: log.worker(), log, sinks, dead_letters, bar };
+    let outcome = run.feed(&mut inputs);
+    run.bar.finish_and_clear();
+    outcome
+}
+
+impl Run {
+    fn feed(&mut self, inputs: &mut Vec<(TaskId, Lines)>) -> Result<()> {
+        while !inputs.is_empty() {
+            let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?.as_millis() as i64;
+            for _ in 0..ROUND_BATCHES {
+                // Files that cover the same time then stay level, so few windows are open at once.
+                let share = |index: &usize| {
+                    u128::from(inputs[*index].1.position) * 1_000_000 / u128::from(inputs[*index].1.size.max(1))
+                };
+                let Some(index) = (0..inputs.len()).min_by_key(share) else { break };
+                let (task, lines) = &mut inputs[index];
+                let (before, batch) = (lines.position, lines.batch()?);
+                self.bar.inc(lines.position - before);
+                if batch.is_empty() {
+                    self.log.end(inputs.remove(index).0);
+                } else {
+                    self.log.append(*task, batch, now);
+                }
+            }
+            self.step()?;
+            while !self.log.is_read() {
+                self.step()?;
+            }
+            if self.bar.is_hidden() && self.bar.elapsed() > LONG && std::io::stderr().is_terminal() {
+                self.bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+        }
+        while !(self.log.is_read() && self.worker.is_settled()) {
+            self.step()?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self) -> Result<()> {
+        self.log.clock.advance(STEP);
+        let (outcome, results) = (self.worker.step(Duration::ZERO), self.log.take_results());
+        if !results.rows.is_empty() || !results.dead_letters.is_empty() {
+            let written = self.bar.suspend(|| {
+                for (sink, rows) in &results.rows {
+                    let out = &mut self.sinks[*sink];
+                    rows.iter().try_for_each(|row| out.write_all(row).and_then(|()| out.write_all(b"\n")))?;
+                }
+                results
+                    .dead_letters
+                    .iter()
+                    .try_for_each(|letter| writeln!(self.dead_letters, "{}", as_json(letter)))?;
+                self.sinks.iter_mut().chain([&mut self.dead_letters]).try_for_each(Write::flush)
+            });
+            written.context("cannot write the results")?;
+        }
+        Ok(outcome.map(drop)?)
+    }
+}
+
+fn as_json(letter: &DeadLetter) -> String {
+    let fields = letter.fields().into_iter().chain([("value", String::from_utf8_lossy(&letter.value).into())]);
+    format!("{{{}}}", fields.map(|(name, value)| format!("\"{name}\":{value}")).collect::<Vec<_>>().join(","))
+}
+
+fn check_name<'a>(flag: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Result<(), Refusal> {
+    let known: Vec<_> = known.collect();
+    if known.contains(&name) {
+        return Ok(());
+    }
+    Err(Refusal(format!("{flag} {name}=...: the job has no such table; use one of {}", known.join(", "))))
+}
+
+fn open_inputs(job: &Job, options: &Options, log: &Embedded) -> Result<Vec<(TaskId, Lines)>, Refusal> {
+    let mut inputs = Vec::new();
+    for (name, path) in &options.input {
+        check_name("--input", name, job.plan.spec.sources.iter().map(|source| source.name.as_str()))?;
+        let lines =
+            Lines::open(path).map_err(|error| Refusal(format!("--input {name}={}: {error}", path.display())))?;
+        let source = job.plan.sources.iter().position(|source| source.spec.name == *name);
+        inputs.extend(source.map(|source| (log.add_partition(source), lines)));
+    }
+    match job
+        .plan
+        .sources
+        .iter()
+        .map(|source| &source.spec.name)
+        .find(|name| options.input.iter().all(|(given, _)| given != *name))
+    {
+        Some(name) => Err(Refusal(format!("source {name} has no file; add --input {name}=FILE"))),
+        None => Ok(inputs),
+    }
+}
+
+/// The writer of each sink, and that of dead letters.
+fn create_outputs(job: &Job, options: &Options) -> Result<(Vec<Out>, Out), Refusal> {
+    let names = || job.plan.spec.sinks.iter().map(|sink| sink.name.as_str());
+    for (index, (name, _)) in options.output.iter().enumerate() {
+        check_name("--output", name, names())?;
+        if options.output[..index].iter().any(|(earlier, _)| earlier == name) {
+            return Err(Refusal(format!("--output names {name} twice; give each sink one file")));
+        }
+    }
+    let path = |name: &str| options.output.iter().find(|(given, _)| given == name).map(|(_, path)| path);
+    if let Some(second) = names().filter(|name| path(name).is_none()).nth(1) {
+        return Err(Refusal(format!("only one sink can go to stdout; add --output {second}=FILE")));
+    }
+    // Creating a file empties it, so it must be neither an input nor another output.
+    let regular = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
+    let mut taken: Vec<_> = options.input.iter().filter_map(|(_, path)| regular(path)).collect();
+    let mut create = |path: Option<&PathBuf>, otherwise: Box<dyn Write>| {
+        let Some(path) = path else { return Ok(BufWriter::with_capacity(1 << 16, otherwise)) };
+        if regular(path).is_some_and(|path| taken.contains(&path)) {
+            return Err(Refusal(format!(
+                "{} is in use as an input or output already; name another file",
+                path.display()
+            )));
+        }
+        let file = File::create(path).map_err(|error| Refusal(format!("cannot create {}: {error}", path.display())))?;
+        taken.extend(regular(path));
+        Ok(BufWriter::with_capacity(1 << 16, Box::new(file) as _))
+    };
+    let sinks = names().map(|name| create(path(name), Box::new(std::io::stdout()))).collect::<Result<_, _>>()?;
+    Ok((sinks, create(options.dead_letters.as_ref(), Box::new(std::io::stderr()))?))
+}

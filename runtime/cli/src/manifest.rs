@@ -1,0 +1,62 @@
+//! Reads a job's manifest.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use weir_api::{StreamJob, StreamJobSpec};
+use weir_engine::Job;
+use weir_sql::{Refusal, closest};
+
+/// Several times what Kubernetes stores of one object.
+const MAX_BYTES: u64 = 8 << 20;
+
+/// A manifest with the fields that say what it is, which [`StreamJob`] does not check.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Manifest {
+    #[serde(rename = "apiVersion")]
+    _api_version: ApiVersion,
+    #[serde(rename = "kind")]
+    _kind: Kind,
+    metadata: k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    spec: StreamJobSpec,
+    /// Present in what `kubectl get -o yaml` prints.
+    #[serde(default, rename = "status")]
+    _status: IgnoredAny,
+}
+
+#[derive(Deserialize)]
+enum ApiVersion {
+    #[serde(rename = "weir.dev/v1alpha1")]
+    V1alpha1,
+}
+
+#[derive(Deserialize)]
+enum Kind {
+    StreamJob,
+}
+
+pub fn load(path: &Path) -> Result<Job, Refusal> {
+    let refuse = |why: &dyn std::fmt::Display| Refusal(format!("{}: {why}", path.display()));
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text))
+        .map_err(|error| refuse(&error))?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(refuse(&format_args!("a manifest has at most {} MiB; is this the right file?", MAX_BYTES >> 20)));
+    }
+    let manifest: Manifest = serde_saphyr::from_str(&text)
+        .map_err(|error| refuse(&with_suggestion(&error.without_snippet().to_string())))?;
+    Job::new(&StreamJob { metadata: manifest.metadata, spec: manifest.spec, status: None })
+}
+
+/// Serde lists the names that it expected. This picks the one that was probably meant.
+fn with_suggestion(message: &str) -> String {
+    let suggestion = message.split_once("`, expected ").and_then(|(before, expected)| {
+        let (given, expected) = (before.rsplit('`').next()?, expected.split(" at line").next()?);
+        closest(given, expected.trim_start_matches("one of").split([',', ' ', '`']).filter(|name| !name.is_empty()))
+    });
+    suggestion.map_or_else(|| message.to_owned(), |name| format!("{message}; did you mean `{name}`?"))
+}

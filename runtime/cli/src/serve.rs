@@ -1,0 +1,101 @@
+//! A worker's side door: its probes, status and metrics, and the signals that stop it.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use prometheus_client::registry::Registry;
+use tokio::signal::unix::{SignalKind, signal};
+use weir_api::Report;
+use weir_engine::Metrics;
+
+/// A worker that has not been round its loop for this long is stuck. No call to Kafka takes as long.
+const STUCK: Duration = Duration::from_secs(300);
+/// How long a worker gets to commit and leave its groups. Kubernetes waits 30 s.
+const GRACE: Duration = Duration::from_secs(20);
+
+pub struct Shared {
+    pub metrics: Metrics,
+    registry: Registry,
+    /// The latest report, and when it was made.
+    report: Mutex<(Report, Instant)>,
+    stopping: AtomicBool,
+}
+
+impl Shared {
+    fn latest(&self) -> MutexGuard<'_, (Report, Instant)> {
+        self.report.lock().expect("no holder of the lock panics")
+    }
+
+    pub fn publish(&self, report: Report) {
+        *self.latest() = (report, Instant::now());
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+}
+
+/// Starts to serve and to wait for a signal, which unparks the calling thread.
+pub fn start(address: Option<SocketAddr>) -> Result<Arc<Shared>> {
+    let (metrics, mut registry) = (Metrics::default(), Registry::default());
+    metrics.register(&mut registry);
+    let shared = Arc::new(Shared {
+        metrics,
+        registry,
+        report: Mutex::new((Report::default(), Instant::now())),
+        stopping: false.into(),
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let guard = runtime.enter();
+    if let Some(address) = address {
+        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen at {address}"))?;
+        listener.set_nonblocking(true)?;
+        tracing::info!(address = %listener.local_addr()?, "listening");
+        runtime.spawn(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes(shared.clone())).into_future());
+    }
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    drop(guard);
+    let (own, worker) = (shared.clone(), std::thread::current());
+    let stop = async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+        own.stopping.store(true, Ordering::Relaxed);
+        worker.unpark();
+        // A worker that is not running has nothing to commit, and may be waiting for a broker.
+        if own.latest().0.running {
+            tokio::select! { () = tokio::time::sleep(GRACE) => {}, _ = interrupt.recv() => {} }
+            tracing::warn!("stopped before the last commit; the next worker reads those records again");
+        }
+        std::process::exit(0)
+    };
+    std::thread::Builder::new().name("serve".into()).spawn(move || runtime.block_on(stop))?;
+    Ok(shared)
+}
+
+fn routes(shared: Arc<Shared>) -> Router {
+    let probe =
+        |good: bool| if good { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "see /status\n") };
+    Router::new()
+        .route(
+            "/healthz",
+            get(async move |State(shared): State<Arc<Shared>>| probe(shared.latest().1.elapsed() < STUCK)),
+        )
+        .route("/readyz", get(async move |State(shared): State<Arc<Shared>>| probe(shared.latest().0.running)))
+        .route("/status", get(async |State(shared): State<Arc<Shared>>| Json(shared.latest().0.clone())))
+        .route("/metrics", get(metrics))
+        .with_state(shared)
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &shared.registry).expect("a String takes every write");
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

@@ -1,0 +1,78 @@
+//! Whose state a prefix holds, and of what shape. This is a stored format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Job, Result, progress};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owner {
+    /// `namespace/name`.
+    pub job: String,
+    /// New each time the job is created in Kubernetes, and absent outside it.
+    pub uid: Option<String>,
+}
+
+/// A record of the control topic. Of those with the highest epoch, the first holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    pub epoch: u64,
+    pub owner: Owner,
+    /// What gives the stored offsets and shuffle records their meaning, as pairs of a subject and its value.
+    pub shape: BTreeMap<String, String>,
+    /// The id of each of the job's own topics that holds state.
+    pub topic_ids: BTreeMap<String, String>,
+}
+
+impl Claim {
+    pub fn new(job: &Job, topic_ids: BTreeMap<String, String>) -> Self {
+        let plan = &job.plan;
+        let mut shape = BTreeMap::new();
+        for source in &plan.sources {
+            shape.insert(format!("the topic of source {}", source.spec.name), source.spec.kafka.topic.clone());
+        }
+        for window in &plan.windows {
+            let source = &plan.sources[window.source];
+            let time = source.event_time.as_ref().map_or("", |time| &time.column);
+            let mut add = |part: &str, value| shape.insert(format!("the {part} of {}", window.name), value);
+            add("window", format!("{} on {}.{time}", window.window, source.spec.name));
+            add("keys", window.keys.join(", "));
+            add("aggregates", window.aggregates.join(", "));
+            add("maxParallelism", plan.spec.max_parallelism.to_string());
+        }
+        Self { epoch: 0, owner: job.owner.clone(), shape, topic_ids }
+    }
+
+    pub fn encode(&self) -> String {
+        progress::encode(VERSION, self)
+    }
+
+    /// The claim that holds, given the control topic's records.
+    pub fn current<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Result<Option<Self>> {
+        let claims = records.into_iter().map(|bytes| progress::decode(VERSION, "the job's claim", bytes));
+        Ok(claims.collect::<Result<Vec<Self>>>()?.into_iter().rev().max_by_key(|claim| claim.epoch))
+    }
+
+    /// Refuses a job that cannot carry on from the state under this claim.
+    pub fn admit(&self, job: &Job) -> Result<()> {
+        let (prefix, wanted) = (&job.layout.prefix, Self::new(job, BTreeMap::new()).shape);
+        let Some(subject) = self.shape.keys().chain(wanted.keys()).find(|key| self.shape.get(*key) != wanted.get(*key))
+        else {
+            return Ok(());
+        };
+        let show = |value: Option<&String>| match value {
+            Some(value) if !value.is_empty() => format!("`{}`", weir_format::excerpt(value)),
+            _ => "nothing".to_owned(),
+        };
+        let (old, new) = (show(self.shape.get(subject)), show(wanted.get(subject)));
+        Err(Error::Misfit(format!(
+            "the state that {} stored under `{prefix}` does not fit this spec: {subject} would change from {old} to \
+             {new}; undo that, or set a new kafka.prefix to start from the earliest records and write all results again",
+            self.owner.job
+        )))
+    }
+}

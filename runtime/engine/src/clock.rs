@@ -1,0 +1,55 @@
+//! Time, and work that takes it.
+
+use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
+use std::time::{Duration, Instant};
+
+pub trait Clock: Send + Sync {
+    /// Time since some start. It never goes back.
+    fn now(&self) -> Duration;
+
+    /// Runs work that may block, without holding up the caller.
+    fn later(&self, work: Box<dyn FnOnce() + Send>);
+}
+
+pub struct SystemClock(Instant);
+
+impl Default for SystemClock {
+    fn default() -> Self {
+        Self(Instant::now())
+    }
+}
+
+impl Clock for SystemClock {
+    fn now(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    /// The caller may be parked in its log's `poll`, so it is woken for the result.
+    fn later(&self, work: Box<dyn FnOnce() + Send>) {
+        let caller = std::thread::current();
+        std::thread::spawn(move || {
+            work();
+            caller.unpark();
+        });
+    }
+}
+
+/// The result of work in the background. Dropping this discards it.
+pub struct Awaited<T>(Receiver<T>);
+
+impl<T: Send + 'static> Awaited<T> {
+    pub fn start(clock: &dyn Clock, work: impl FnOnce() -> T + Send + 'static) -> Self {
+        let (sender, receiver) = sync_channel(1);
+        clock.later(Box::new(move || drop(sender.send(work()))));
+        Self(receiver)
+    }
+
+    /// Empties the slot if its work is done.
+    pub fn take(slot: &mut Option<Self>) -> Option<T> {
+        match slot.as_ref()?.0.try_recv() {
+            Ok(result) => slot.take().map(|_| result),
+            Err(TryRecvError::Empty) => None,
+            Err(TryRecvError::Disconnected) => panic!("work in the background panicked"),
+        }
+    }
+}

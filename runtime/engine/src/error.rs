@@ -1,0 +1,66 @@
+//! Failures, sorted by what the caller does about them.
+
+use std::ops::Range;
+
+use weir_api::{Problem, Reason};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// After any of these the worker is of no more use: a new one starts from what was committed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Others have taken this worker's tasks, or a commit's outcome is unknown. Start again at once.
+    #[error("{0}")]
+    Evicted(String),
+    /// The log does not answer. Start again soon.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Start again once the topic exists.
+    #[error("{0}")]
+    TopicMissing(String),
+    /// Start again once the other job has ended.
+    #[error("{0}")]
+    PrefixInUse(String),
+    /// The spec does not fit what the job has stored.
+    #[error("{0}")]
+    Misfit(String),
+    /// Going on would give wrong results.
+    #[error("{0}")]
+    Stopped(String),
+}
+
+const AFRESH: &str = "to start again from the earliest records, and write their results again, set a new kafka.prefix";
+
+impl Error {
+    pub fn recreated(topic: &str) -> Self {
+        Self::Stopped(format!(
+            "topic `{topic}` was deleted and created again, so the job's place in it is lost; {AFRESH}"
+        ))
+    }
+
+    /// That a task needs `offset`, while its partition holds only `held`.
+    pub fn out_of_range(topic: &str, partition: u32, offset: i64, held: Range<i64>) -> Self {
+        let cause = if offset < held.start {
+            "records were deleted before the job read them"
+        } else {
+            "records that the job read are gone"
+        };
+        Self::Stopped(format!(
+            "offset {offset} is out of range in partition {partition} of topic `{topic}`, which runs from {} to {}: {cause}; {AFRESH}",
+            held.start, held.end
+        ))
+    }
+
+    /// What to tell the user, unless this is routine.
+    pub fn problem(&self) -> Option<Problem> {
+        let reason = match self {
+            Self::Evicted(_) => return None,
+            Self::Unavailable(_) => Reason::KafkaUnavailable,
+            Self::TopicMissing(_) => Reason::TopicMissing,
+            Self::PrefixInUse(_) => Reason::PrefixInUse,
+            Self::Misfit(_) => Reason::InvalidSpec,
+            Self::Stopped(_) => Reason::Stopped,
+        };
+        Some(Problem { reason, message: self.to_string() })
+    }
+}

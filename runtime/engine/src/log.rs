@@ -1,0 +1,88 @@
+//! What the engine needs of a log and of the store of its progress.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use weir_format::Values;
+
+use crate::{DeadLetter, Progress, Result, TaskId};
+
+/// Records of one partition, in order and never none. Offsets may have gaps.
+pub trait Records: Send + Sync {
+    /// A record without a value has an empty one.
+    fn values(&self) -> Vec<&[u8]>;
+    fn key(&self, index: usize) -> Option<&[u8]>;
+    fn offset(&self, index: usize) -> i64;
+    /// When the record was written, in milliseconds from 1970, if the log knows.
+    fn timestamp(&self, index: usize) -> Option<i64>;
+}
+
+pub enum Event {
+    /// The task is this worker's. Nothing arrives for it until [`Log::read`].
+    Assigned(TaskId),
+    /// The tasks go to others once the worker calls [`Log::release`]. Until then it may still commit for them.
+    Revoked { stage: usize, partitions: Vec<u32> },
+    Records {
+        task: TaskId,
+        records: Box<dyn Records>,
+        /// About how many more records the partition holds.
+        unread: i64,
+    },
+    /// Every committed record before `offset` has been handed over. Transaction markers take offsets too.
+    Reached { task: TaskId, offset: i64 },
+    /// The partition will never have another record.
+    Ended(TaskId),
+    /// The transaction last given to [`Log::commit`] has happened.
+    Committed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Sink(usize),
+    Shard(TaskId),
+}
+
+/// Output, and the progress of every task that had a part in it.
+#[derive(Default)]
+pub struct Transaction {
+    pub records: Vec<(Destination, Values)>,
+    pub dead_letters: Vec<DeadLetter>,
+    pub progress: Vec<(TaskId, Progress)>,
+}
+
+/// One worker's membership of a job's groups, and its way to read and write.
+pub trait Log: Send {
+    /// What has happened, waiting up to `wait` for anything. With `records` false, records stay in the log.
+    fn poll(&mut self, wait: Duration, records: bool) -> Result<Vec<Event>>;
+
+    /// Starts to hand over a task's committed records from `offset`. It fails if that is out of range.
+    fn read(&mut self, task: TaskId, offset: i64) -> Result<()>;
+
+    /// Gives up the tasks of an [`Event::Revoked`].
+    fn release(&mut self, stage: usize, partitions: &[u32]) -> Result<()>;
+
+    /// Starts to commit. All of it happens or none, and none if any of its tasks is no longer this worker's.
+    /// One runs at a time: it ends in [`Event::Committed`] or in an error from [`Log::poll`].
+    fn commit(&mut self, transaction: Transaction);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicFacts {
+    /// Differs once the topic has been deleted and created again.
+    pub id: String,
+    pub partitions: u32,
+}
+
+/// What is stored about a job's stages, whoever holds their tasks. Calls may block.
+pub trait Store: Send + Sync {
+    fn describe(&self, stage: usize) -> Result<TopicFacts>;
+
+    /// For each partition, its first offset and the one after its last, committed or not.
+    fn bounds(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Range<i64>>>;
+
+    /// The final word on tasks that are now the caller's: it waits for their former holders' transactions.
+    fn load(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Option<Progress>>>;
+
+    /// Some recent committed progress of each task, at once.
+    fn peek(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Option<Progress>>>;
+}

@@ -1,0 +1,83 @@
+//! What a task commits beside its output. This is a stored format.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+
+/// All that a task needs to carry on. It fits the 4,096 bytes of a Kafka offset's metadata.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    /// The next record to read.
+    pub offset: i64,
+    pub topic_id: String,
+    pub dead_letters: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeProgress>,
+    /// For each of the last 1,000 records that did not decode, how many records ago that was.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undecodable: Vec<u16>,
+}
+
+/// A source partition's event time, in milliseconds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TimeProgress {
+    pub watermark: i64,
+    /// The highest time that is believed.
+    pub trusted: i64,
+    /// The times of the last rows, while each of them has been too far ahead to believe.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<i64>,
+    /// The number of partitions that this task tells shards to wait for.
+    pub partitions: u32,
+    /// The watermark when that number last grew. No shard closed more than this while it waited for fewer.
+    pub before_growth: i64,
+}
+
+impl TimeProgress {
+    /// A partition that is not yet read, and whose rows up to `floor` come too late.
+    pub fn new(floor: i64, partitions: u32) -> Self {
+        Self { watermark: floor, trusted: i64::MIN, suspects: Vec::new(), partitions, before_growth: floor }
+    }
+}
+
+impl Progress {
+    pub fn encode(&self) -> String {
+        encode(VERSION, self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        decode(VERSION, "a task's progress", bytes)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// A stored record as a JSON object with a `version`.
+pub fn encode(version: u32, content: &impl Serialize) -> String {
+    serde_json::to_string(&Versioned { version, content }).expect("stored records have text keys")
+}
+
+pub fn decode<T: DeserializeOwned>(version: u32, what: &str, bytes: &[u8]) -> Result<T> {
+    let corrupt =
+        |error| Error::Stopped(format!("{what} cannot be read ({error}); only the job may write to its own topics"));
+    let stored: Versioned<serde_json::Value> = serde_json::from_slice(bytes).map_err(corrupt)?;
+    check_version(stored.version, version, what)?;
+    T::deserialize(stored.content).map_err(corrupt)
+}
+
+pub fn check_version(found: u32, known: u32, what: &str) -> Result<()> {
+    if found == known {
+        return Ok(());
+    }
+    Err(Error::Stopped(format!("{what} has format version {found}, and this release reads {known}; use a newer image")))
+}

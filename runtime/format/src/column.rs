@@ -1,0 +1,249 @@
+//! The rules by which a value, in any text format, fills a column.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int32Array, Int64Array, StringArray, make_array,
+};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use weir_api::EpochUnit;
+
+use crate::number::{self, NumberError, Rest};
+use crate::time::{DAY, SECONDS, Stamp, Zone, parse_time};
+use crate::{excerpt, types};
+
+/// The choices of the job and its source that bear on a value.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub zone: Zone,
+    pub epoch_unit: Option<EpochUnit>,
+}
+
+/// The epoch numbers that can be nothing but milliseconds.
+const PLAINLY_MILLIS: std::ops::Range<i64> = 100_000_000_000..100_000_000_000_000;
+
+enum Cells {
+    /// Integers, booleans, dates, times and timestamps.
+    Whole(Vec<i64>),
+    Float(Vec<f64>),
+    Decimal(Vec<i128>),
+    Text {
+        bytes: Vec<u8>,
+        offsets: Vec<i32>,
+    },
+}
+
+/// A column under construction. The open row can be set again or discarded until it is closed.
+pub struct Column<'a> {
+    field: &'a Field,
+    rules: Rules,
+    /// The integers that are stored as they are, with no look at their text.
+    plain: Option<RangeInclusive<i64>>,
+    cells: Cells,
+    valid: Vec<bool>,
+    row: usize,
+}
+
+impl<'a> Column<'a> {
+    /// A column with room for `rows` rows.
+    pub fn new(field: &'a Field, rules: Rules, rows: usize) -> Self {
+        let cells = match field.data_type() {
+            DataType::Utf8 => Cells::Text { bytes: Vec::new(), offsets: vec![0; rows + 1] },
+            DataType::Float32 | DataType::Float64 => Cells::Float(vec![0.0; rows]),
+            DataType::Decimal128(..) => Cells::Decimal(vec![0; rows]),
+            _ => Cells::Whole(vec![0; rows]),
+        };
+        let plain = match field.data_type() {
+            DataType::Int8 => Some(i8::MIN.into()..=i8::MAX.into()),
+            DataType::Int16 => Some(i16::MIN.into()..=i16::MAX.into()),
+            DataType::Int32 => Some(i32::MIN.into()..=i32::MAX.into()),
+            DataType::Int64 => Some(i64::MIN..=i64::MAX),
+            DataType::Timestamp(TimeUnit::Millisecond, instant)
+                if (instant.is_some() || rules.zone == Zone::UTC)
+                    && matches!(rules.epoch_unit, None | Some(EpochUnit::Milliseconds)) =>
+            {
+                Some(PLAINLY_MILLIS.start..=PLAINLY_MILLIS.end - 1)
+            }
+            _ => None,
+        };
+        Self { field, rules, plain, cells, valid: vec![false; rows], row: 0 }
+    }
+
+    pub fn takes_integers(&self) -> bool {
+        self.plain.is_some()
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.cells, Cells::Text { .. })
+    }
+
+    /// A short cut past [`Self::set`] for an integer that is already parsed. False if the long way is needed.
+    #[inline]
+    pub fn set_integer(&mut self, value: i64) -> bool {
+        match (&self.plain, &mut self.cells) {
+            (Some(range), Cells::Whole(cells)) if range.contains(&value) => {
+                cells[self.row] = value;
+                self.valid[self.row] = true;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Sets the open row from a value's text, without its quotes.
+    #[inline]
+    pub fn set(&mut self, text: &str) -> Result<(), String> {
+        if let Cells::Text { bytes, offsets } = &mut self.cells {
+            bytes.truncate(offsets[self.row] as usize);
+            bytes.extend_from_slice(text.as_bytes());
+        } else {
+            self.convert(text).map_err(|fix| self.refusal(text, fix))?;
+        }
+        self.valid[self.row] = true;
+        Ok(())
+    }
+
+    fn convert(&mut self, text: &str) -> Result<(), &'static str> {
+        let row = self.row;
+        match (&mut self.cells, self.field.data_type()) {
+            (Cells::Float(cells), data_type) => {
+                cells[row] = number::float(text, *data_type == DataType::Float32).map_err(number_fix)?;
+            }
+            (Cells::Decimal(cells), DataType::Decimal128(precision, scale)) => {
+                cells[row] = number::decimal(text, *precision, *scale).map_err(number_fix)?;
+            }
+            (Cells::Whole(cells), DataType::Boolean) => cells[row] = boolean(text)?.into(),
+            (Cells::Whole(cells), DataType::Date32) => cells[row] = date(text)?,
+            (Cells::Whole(cells), DataType::Time32(_)) => {
+                cells[row] = parse_time(text).ok_or("write a time of day as 10:00:00")?.into();
+            }
+            (Cells::Whole(cells), DataType::Timestamp(unit, instant)) => {
+                let stamp = Stamp::parse(text).map_or_else(|| epoch(text, self.rules.epoch_unit), Ok)?;
+                cells[row] = stamp.to(instant.is_some(), self.rules.zone).value(*unit).ok_or(TIME_RANGE)?;
+            }
+            _ => {
+                let number = number::scaled(text, 0).map_err(number_fix)?;
+                if number.rest != Rest::Zero {
+                    return Err("it has a fraction; declare the column as DECIMAL or DOUBLE");
+                }
+                if !i64::try_from(number.whole).is_ok_and(|value| self.set_integer(value)) {
+                    return Err(number_fix(NumberError::OutOfRange));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn refusal(&self, value: &str, fix: &str) -> String {
+        let (name, data_type) = (self.field.name(), types::name(self.field.data_type()));
+        format!("column `{name}` ({data_type}) cannot hold `{}`: {fix}", excerpt(value))
+    }
+
+    #[inline]
+    pub fn check_not_null(&self) -> Result<(), String> {
+        if self.field.is_nullable() || self.valid[self.row] {
+            return Ok(());
+        }
+        Err(self.refusal("null", "it is declared NOT NULL; send the field, or drop the constraint"))
+    }
+
+    /// Makes the open row NULL again.
+    pub fn clear(&mut self) {
+        self.valid[self.row] = false;
+        if let Cells::Text { bytes, offsets } = &mut self.cells {
+            bytes.truncate(offsets[self.row] as usize);
+        }
+    }
+
+    #[inline]
+    pub fn close_row(&mut self) {
+        self.row += 1;
+        if let Cells::Text { bytes, offsets } = &mut self.cells {
+            offsets[self.row] = i32::try_from(bytes.len()).expect("a batch of records is far below 2 GiB");
+        }
+    }
+
+    pub fn finish(self) -> ArrayRef {
+        fn closed<T>(mut cells: Vec<T>, rows: usize) -> Vec<T> {
+            cells.truncate(rows);
+            cells
+        }
+        let (rows, data_type) = (self.row, self.field.data_type());
+        let nulls = Some(NullBuffer::from(&self.valid[..rows])).filter(|nulls| nulls.null_count() > 0);
+        let array: ArrayRef = match (self.cells, data_type) {
+            (Cells::Text { bytes, offsets }, _) => {
+                Arc::new(StringArray::new(OffsetBuffer::new(closed(offsets, rows + 1).into()), bytes.into(), nulls))
+            }
+            (Cells::Float(cells), _) => Arc::new(Float64Array::new(closed(cells, rows).into(), nulls)),
+            (Cells::Decimal(cells), _) => {
+                Arc::new(Decimal128Array::new(closed(cells, rows).into(), nulls).with_data_type(data_type.clone()))
+            }
+            (Cells::Whole(cells), DataType::Boolean) => {
+                Arc::new(BooleanArray::new(cells[..rows].iter().map(|&cell| cell != 0).collect(), nulls))
+            }
+            (Cells::Whole(cells), DataType::Int32 | DataType::Date32 | DataType::Time32(_)) => {
+                Arc::new(Int32Array::new(cells[..rows].iter().map(|&cell| cell as i32).collect(), nulls))
+            }
+            (Cells::Whole(cells), _) => Arc::new(Int64Array::new(closed(cells, rows).into(), nulls)),
+        };
+        let typed = if data_type.is_temporal() {
+            array.to_data().into_builder().data_type(data_type.clone()).build().map(make_array)
+        } else {
+            cast(&array, data_type)
+        };
+        typed.expect("every cell was checked against its type")
+    }
+}
+
+const TIME_RANGE: &str = "it lies outside the years of that type (0 to 9999, and 1678 to 2261 for nanoseconds); \
+    if it is a number, check formatOptions.epochUnit";
+
+fn number_fix(error: NumberError) -> &'static str {
+    match error {
+        NumberError::NotANumber => {
+            "it is not a number, with `.` before its fraction and no grouping; \
+            declare the column as STRING to read it as it is"
+        }
+        NumberError::OutOfRange => "it is out of range; declare a wider type",
+    }
+}
+
+fn boolean(text: &str) -> Result<bool, &'static str> {
+    let is = |word: &str| text.trim_ascii().eq_ignore_ascii_case(word);
+    if is("true") || is("false") {
+        return Ok(is("true"));
+    }
+    Err("it is neither true nor false; declare the column as STRING and compare it in SQL")
+}
+
+fn date(text: &str) -> Result<i64, &'static str> {
+    let midnight = |stamp: &Stamp| stamp.seconds % DAY == 0 && stamp.nanos == 0 && !stamp.instant;
+    let stamp = Stamp::parse(text).filter(midnight);
+    Ok(stamp.ok_or("write a date as 2024-03-01, or declare the column as TIMESTAMP or STRING")?.seconds / DAY)
+}
+
+fn epoch(text: &str, unit: Option<EpochUnit>) -> Result<Stamp, &'static str> {
+    let to_nanos = match unit.unwrap_or(EpochUnit::Milliseconds) {
+        EpochUnit::Seconds => 9,
+        EpochUnit::Milliseconds => 6,
+        EpochUnit::Microseconds => 3,
+        EpochUnit::Nanoseconds => 0,
+    };
+    let nanos = match number::scaled(text, to_nanos) {
+        Ok(number) => number.whole,
+        Err(NumberError::OutOfRange) => return Err(TIME_RANGE),
+        Err(NumberError::NotANumber) => {
+            return Err("write a time year first, as 2024-03-01 10:00:00, or declare the column as STRING");
+        }
+    };
+    if unit.is_none() && !i64::try_from(nanos / 1_000_000).is_ok_and(|millis| PLAINLY_MILLIS.contains(&millis)) {
+        return Err("its unit is not plain; set the source's formatOptions.epochUnit \
+            to seconds, milliseconds, microseconds or nanoseconds");
+    }
+    let seconds = i64::try_from(nanos.div_euclid(1_000_000_000)).ok().filter(|seconds| SECONDS.contains(seconds));
+    Ok(Stamp { seconds: seconds.ok_or(TIME_RANGE)?, nanos: nanos.rem_euclid(1_000_000_000) as u32, instant: true })
+}

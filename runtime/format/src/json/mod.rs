@@ -1,0 +1,8 @@
+//! The `json` format: one object a record.
+
+mod decode;
+mod encode;
+mod keys;
+
+pub use decode::JsonDecoder;
+pub use encode::JsonEncoder;

@@ -1,0 +1,184 @@
+//! The settings of every client, and what their errors mean to the engine.
+
+use std::fmt::Display;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, DeliveryResult, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Message};
+use weir_engine::{Error, Job, MAX_RECORD_BYTES, Result};
+
+/// How long a request may take. By then the groups have dropped this worker anyway.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn config(job: &Job) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &job.plan.spec.kafka.bootstrap_servers);
+    config.extend(pairs(&[
+        ("client.id", "weir"),
+        ("allow.auto.create.topics", "false"),
+        ("enable.metrics.push", "false"),
+        ("socket.nagle.disable", "true"),
+        ("socket.keepalive.enable", "true"),
+        ("retry.backoff.ms", "10"),
+        ("reconnect.backoff.max.ms", "2000"),
+        // A group hears of added partitions through this.
+        ("topic.metadata.refresh.interval.ms", "5000"),
+    ]));
+    config
+}
+
+fn pairs(settings: &[(&str, &str)]) -> Vec<(String, String)> {
+    settings.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+}
+
+/// What a consumer sees of transactions that have not ended. `Committed` also makes a request for a group's
+/// offsets wait for them, and makes a partition end where the first of them starts.
+#[derive(Clone, Copy)]
+pub enum Isolation {
+    Committed,
+    Uncommitted,
+}
+
+pub fn consumer_config(job: &Job, group: &str, isolation: Isolation) -> ClientConfig {
+    let mut config = config(job);
+    config.extend(pairs(&[
+        ("group.id", group),
+        (
+            "isolation.level",
+            if matches!(isolation, Isolation::Committed) { "read_committed" } else { "read_uncommitted" },
+        ),
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("auto.offset.reset", "error"),
+        ("enable.partition.eof", "true"),
+        ("partition.assignment.strategy", "cooperative-sticky"),
+        ("session.timeout.ms", "10000"),
+        ("heartbeat.interval.ms", "500"),
+        ("fetch.wait.max.ms", "100"),
+        // The next fetch is sent while the queue is below these, so memory holds them and one answer per broker.
+        ("queued.min.messages", "30000"),
+        ("queued.max.messages.kbytes", "8192"),
+        ("fetch.max.bytes", "1048576"),
+        ("fetch.queue.backoff.ms", "2"),
+    ]));
+    config
+}
+
+pub type Inspector = BaseConsumer<Quiet>;
+
+/// A consumer that asks about a group and its topics without joining it.
+pub fn inspector(job: &Job, group: &str, isolation: Isolation) -> Result<Inspector> {
+    consumer_config(job, group, isolation).create_with_context(Quiet::default()).or_fail(job, "create a client")
+}
+
+pub type Writer = BaseProducer<Quiet>;
+
+pub fn writer(job: &Job, transactional_id: Option<&str>) -> Result<Writer> {
+    let mut config = config(job);
+    config.extend(pairs(&[
+        ("enable.idempotence", "true"),
+        ("compression.type", "lz4"),
+        // Java's, so that topics stay co-partitioned with those of Java applications.
+        ("partitioner", "murmur2_random"),
+        ("message.max.bytes", &MAX_RECORD_BYTES.to_string()),
+        ("batch.size", "900000"),
+        ("message.timeout.ms", "10000"),
+        ("delivery.report.only.error", "true"),
+        ("queue.buffering.max.kbytes", "65536"),
+    ]));
+    if let Some(id) = transactional_id {
+        // An open transaction holds back every reader of committed records, so a dead worker's must end soon.
+        config.set("transactional.id", id).set("transaction.timeout.ms", "10000");
+    }
+    config.create_with_context(Quiet::default()).or_fail(job, "create a client")
+}
+
+/// Keeps librdkafka's chatter out of the log: what matters comes back as the result of a call.
+#[derive(Default)]
+pub struct Quiet {
+    /// The topic and the error of the first record that was not delivered.
+    undelivered: Mutex<Option<(String, KafkaError)>>,
+}
+
+impl Quiet {
+    pub fn take_undelivered(&self) -> Option<(String, KafkaError)> {
+        self.undelivered.lock().expect("no holder of the lock panics").take()
+    }
+}
+
+impl ClientContext for Quiet {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(?level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(%error, reason);
+    }
+}
+
+impl ConsumerContext for Quiet {}
+
+impl ProducerContext for Quiet {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, record)) = result
+            && !matches!(error.rdkafka_error_code(), Some(Code::PurgeQueue | Code::PurgeInflight))
+        {
+            let mut first = self.undelivered.lock().expect("no holder of the lock panics");
+            first.get_or_insert_with(|| (record.topic().to_owned(), error.clone()));
+        }
+    }
+}
+
+pub trait OrFail<T> {
+    /// `doing` completes "could not".
+    fn or_fail(self, job: &Job, doing: impl Display) -> Result<T>;
+}
+
+impl<T> OrFail<T> for Result<T, KafkaError> {
+    fn or_fail(self, job: &Job, doing: impl Display) -> Result<T> {
+        self.map_err(|error| failure(job, doing, &error))
+    }
+}
+
+pub fn code(error: &KafkaError) -> Option<Code> {
+    match error {
+        KafkaError::AdminOp(code) => Some(*code),
+        other => other.rdkafka_error_code(),
+    }
+}
+
+pub fn failure(job: &Job, doing: impl Display, error: &KafkaError) -> Error {
+    let servers = &job.plan.spec.kafka.bootstrap_servers;
+    let cause = code(error).map_or_else(|| error.to_string(), |code| code.to_string());
+    match code(error) {
+        // One sentence for all of them, so that the status stays as it is while they take turns.
+        Some(
+            Code::OperationTimedOut
+            | Code::TimedOutQueue
+            | Code::BrokerTransportFailure
+            | Code::AllBrokersDown
+            | Code::Resolve,
+        ) => {
+            tracing::debug!("could not {doing}: {cause}");
+            Error::Unavailable(format!(
+                "Kafka at {servers} does not answer; check spec.kafka.bootstrapServers and the brokers"
+            ))
+        }
+        Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => {
+            Error::TopicMissing(format!("could not {doing}: the topic does not exist; create it"))
+        }
+        Some(Code::MessageSizeTooLarge | Code::MessageBatchTooLarge) => {
+            Error::Stopped(format!("could not {doing}: a record is too large; raise the topic's max.message.bytes"))
+        }
+        Some(Code::InvalidRecord) => {
+            Error::Stopped(format!("could not {doing}: {cause}; a compacted topic takes no record without a key"))
+        }
+        _ => Error::Unavailable(format!("could not {doing} on Kafka at {servers}: {cause}")),
+    }
+}

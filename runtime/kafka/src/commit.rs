@@ -1,0 +1,172 @@
+//! One Kafka transaction.
+//!
+//! **Fencing.** The transaction carries an offset for every task that had a part in it, under the group's present
+//! generation. The coordinator refuses those from a worker that it has dropped. Once it has accepted them, a
+//! successor's request for the offsets waits until the transaction has ended, one way or the other.
+//!
+//! **Failure.** A transaction that Kafka says was aborted is sent again, since a rebalance that takes nothing away
+//! also ends a generation. If the outcome is unknown, or this worker is no longer a member, nothing is sent again:
+//! the worker is dropped, and the next holder of each task reads back what was committed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+use weir_engine::{DeadLetter, Destination, Error, Job, Result, Transaction};
+
+use crate::client::{self, OrFail, PATIENCE, Writer};
+use crate::member::GroupConsumer;
+use crate::{native, store};
+
+/// The pause before an aborted transaction is sent again. A rebalance takes a few of them.
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+
+pub struct Committer {
+    job: Arc<Job>,
+    writer: Writer,
+    /// The consumer of each stage.
+    members: Vec<Arc<GroupConsumer>>,
+}
+
+type Record<'a> = BaseRecord<'a, [u8], [u8]>;
+
+enum Failure {
+    Kafka(KafkaError),
+    NotAMember(usize),
+}
+
+impl From<KafkaError> for Failure {
+    fn from(error: KafkaError) -> Self {
+        Self::Kafka(error)
+    }
+}
+
+/// A producer that has fenced any earlier one of this worker, and ended its transaction.
+pub fn start_writer(job: &Job, worker: &str) -> Result<Writer> {
+    let writer = client::writer(job, Some(&format!("{}.{worker}", job.layout.prefix)))?;
+    // A new cluster first has to create the topic that holds transactions.
+    writer.init_transactions(3 * PATIENCE).or_fail(job, "start transactions")?;
+    Ok(writer)
+}
+
+impl Committer {
+    pub fn new(job: Arc<Job>, writer: Writer, members: Vec<Arc<GroupConsumer>>) -> Self {
+        Self { job, writer, members }
+    }
+
+    pub fn commit(&self, transaction: &Transaction) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let Err(failure) = self.attempt(transaction) else { return Ok(()) };
+            let aborted = self.abort(&failure);
+            if let Some((topic, error)) = self.writer.context().take_undelivered()
+                && !matches!(
+                    client::code(&error),
+                    Some(Code::ProducerFenced | Code::InvalidProducerEpoch | Code::MessageTimedOut)
+                )
+            {
+                return Err(client::failure(&self.job, format_args!("write to topic `{topic}`"), &error));
+            }
+            let error = match failure {
+                Failure::NotAMember(stage) => {
+                    return Err(Error::Evicted(format!(
+                        "group `{}` dropped this worker",
+                        self.job.layout.stages[stage].group
+                    )));
+                }
+                Failure::Kafka(error) => error,
+            };
+            match client::code(&error) {
+                Some(Code::IllegalGeneration | Code::RebalanceInProgress) if aborted && Instant::now() < deadline => {
+                    std::thread::sleep(RETRY_AFTER);
+                }
+                Some(
+                    Code::IllegalGeneration
+                    | Code::RebalanceInProgress
+                    | Code::UnknownMemberId
+                    | Code::Fenced
+                    | Code::ProducerFenced
+                    | Code::InvalidProducerEpoch
+                    | Code::InvalidTransactionalState
+                    | Code::Fatal,
+                ) => return Err(Error::Evicted(format!("a commit was refused: {error}"))),
+                _ => return Err(client::failure(&self.job, "commit", &error)),
+            }
+        }
+    }
+
+    /// Whether the transaction is known not to have happened.
+    fn abort(&self, failure: &Failure) -> bool {
+        if matches!(failure, Failure::Kafka(KafkaError::Transaction(error)) if error.is_fatal() || error.is_retriable())
+        {
+            return false;
+        }
+        self.drain();
+        self.writer.abort_transaction(PATIENCE).is_ok()
+    }
+
+    fn attempt(&self, transaction: &Transaction) -> Result<(), Failure> {
+        let layout = &self.job.layout;
+        self.writer.begin_transaction()?;
+        for (destination, values) in &transaction.records {
+            let (topic, partition) = match *destination {
+                Destination::Sink(sink) => (&layout.sink_topics[sink], None),
+                Destination::Shard(task) => (&layout.stages[task.stage].topic, Some(task.partition as i32)),
+            };
+            values.iter().try_for_each(|value| self.send(Record { partition, ..Record::to(topic).payload(value) }))?;
+        }
+        for letter in &transaction.dead_letters {
+            let record = Record::to(&layout.dead_letter_topic).payload(&letter.value).headers(headers(letter));
+            self.send(Record { key: letter.key.as_deref(), ..record })?;
+        }
+        let mut offsets = vec![TopicPartitionList::new(); layout.stages.len()];
+        for (task, progress) in &transaction.progress {
+            let (stage, encoded) = (&layout.stages[task.stage], progress.encode());
+            let key = store::progress_key(stage, task.partition);
+            self.send(Record::to(&layout.commits_topic).partition(0).key(key.as_bytes()).payload(encoded.as_bytes()))?;
+            let mut element = offsets[task.stage].add_partition(&stage.topic, task.partition as i32);
+            element.set_offset(Offset::Offset(progress.offset))?;
+            element.set_metadata(encoded);
+        }
+        for (stage, offsets) in offsets.iter().enumerate().filter(|(_, offsets)| offsets.count() > 0) {
+            // The metadata comes first. A loss before it lasts until the engine acknowledges it, and so shows in
+            // the checks; a loss after it is the coordinator's to refuse.
+            let member = &self.members[stage];
+            let metadata = member
+                .group_metadata()
+                .filter(|_| native::has_generation(member.client()) && !member.assignment_lost());
+            self.writer.send_offsets_to_transaction(offsets, &metadata.ok_or(Failure::NotAMember(stage))?, PATIENCE)?;
+        }
+        self.drain();
+        Ok(self.writer.commit_transaction(PATIENCE)?)
+    }
+
+    fn send(&self, mut record: Record) -> KafkaResult<()> {
+        loop {
+            match self.writer.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(Code::QueueFull), again)) => record = again,
+                Err((error, _)) => return Err(error),
+            }
+            self.writer.poll(Duration::from_millis(1));
+        }
+    }
+
+    /// Waits until every record is delivered or has failed, which its timeout bounds.
+    fn drain(&self) {
+        while self.writer.in_flight_count() > 0 {
+            self.writer.poll(Duration::ZERO);
+            native::flush(self.writer.client(), Duration::from_millis(5));
+        }
+    }
+}
+
+fn headers(letter: &DeadLetter) -> OwnedHeaders {
+    letter.fields().into_iter().fold(OwnedHeaders::new(), |headers, (key, value)| {
+        headers.insert(Header { key, value: Some(&value.as_str().map_or_else(|| value.to_string(), str::to_owned)) })
+    })
+}

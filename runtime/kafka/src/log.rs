@@ -1,0 +1,83 @@
+//! The engine's log: a member of each stage's group, and a thread that commits.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use weir_engine::{Event, Job, Log, Result, TaskId, Transaction};
+
+use crate::commit::{self, Committer};
+use crate::member::Member;
+
+pub struct KafkaLog {
+    members: Vec<Member>,
+    committer: Option<(Sender<Transaction>, JoinHandle<()>)>,
+    outcomes: Receiver<Result<()>>,
+}
+
+impl KafkaLog {
+    pub fn join(job: Arc<Job>, worker: &str) -> Result<Self> {
+        let writer = commit::start_writer(&job, worker)?;
+        let members =
+            (0..job.layout.stages.len()).map(|stage| Member::join(job.clone(), stage)).collect::<Result<Vec<_>>>()?;
+        let committer = Committer::new(job, writer, members.iter().map(|member| member.consumer.clone()).collect());
+        let ((transactions, queued), (finished, outcomes), poller) = (channel(), channel(), std::thread::current());
+        // Nothing can be produced during a commit, so the next transaction fills in the engine meanwhile.
+        let thread = std::thread::Builder::new().name("commit".into()).spawn(move || {
+            for transaction in queued {
+                finished.send(committer.commit(&transaction)).expect("the log outlives this thread");
+                poller.unpark();
+            }
+        });
+        Ok(Self { members, committer: Some((transactions, thread.expect("a thread starts"))), outcomes })
+    }
+
+    fn gather(&mut self, records: bool) -> Result<Vec<Event>> {
+        let mut events = Vec::new();
+        for outcome in self.outcomes.try_iter() {
+            events.push(outcome.map(|()| Event::Committed)?);
+        }
+        for member in &mut self.members {
+            member.poll_group(&mut events)?;
+            if records {
+                member.poll_records(&mut events)?;
+            }
+        }
+        Ok(events)
+    }
+}
+
+impl Log for KafkaLog {
+    fn poll(&mut self, wait: Duration, records: bool) -> Result<Vec<Event>> {
+        let events = self.gather(records)?;
+        if !events.is_empty() || wait.is_zero() {
+            return Ok(events);
+        }
+        std::thread::park_timeout(wait);
+        self.gather(records)
+    }
+
+    fn read(&mut self, task: TaskId, offset: i64) -> Result<()> {
+        self.members[task.stage].read(task.partition, offset)
+    }
+
+    fn release(&mut self, stage: usize, partitions: &[u32]) -> Result<()> {
+        self.members[stage].release(partitions)
+    }
+
+    fn commit(&mut self, transaction: Transaction) {
+        let sent = self.committer.as_ref().is_some_and(|(transactions, _)| transactions.send(transaction).is_ok());
+        assert!(sent, "the thread that commits has panicked");
+    }
+}
+
+impl Drop for KafkaLog {
+    /// A commit that is under way ends before any partition is given up.
+    fn drop(&mut self) {
+        if let Some((transactions, thread)) = self.committer.take() {
+            drop(transactions);
+            drop(thread.join());
+        }
+    }
+}

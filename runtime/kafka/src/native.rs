@@ -1,0 +1,271 @@
+//! The calls of librdkafka that the Rust client does not offer.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{NonNull, null_mut};
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::bindings as sys;
+use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use weir_engine::{BATCH_RECORDS, Records, TopicFacts};
+
+/// A pointer from librdkafka, and the function that gives it back.
+struct Owned<T>(NonNull<T>, unsafe extern "C" fn(*mut T));
+
+impl<T> Owned<T> {
+    fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+        NonNull::new(pointer).map(|pointer| Self(pointer, destroy))
+    }
+
+    fn get(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: this is the only owner, and the function is the one for this type.
+        unsafe { (self.1)(self.get()) }
+    }
+}
+
+fn topic_name(topic: &str) -> CString {
+    CString::new(topic).expect("a topic's name was checked")
+}
+
+/// The records of all partitions that a consumer reads, apart from its group's events.
+///
+/// librdkafka's batch call is unsafe beside a seek, pause or rebalance on another thread. All of those happen on
+/// the thread that calls [`Self::take`].
+pub struct RecordQueue<C: ConsumerContext> {
+    // The fields are dropped in this order, and the queue needs the other two.
+    queue: Owned<sys::rd_kafka_queue_t>,
+    _waker: Box<Thread>,
+    consumer: Arc<BaseConsumer<C>>,
+}
+
+// SAFETY: librdkafka's queues are locked inside.
+unsafe impl<C: ConsumerContext> Send for RecordQueue<C> {}
+
+/// What a partition's queue holds.
+pub enum Fetched<C: ConsumerContext> {
+    Records(Batch<C>),
+    /// All before this offset has been handed over.
+    End(i64),
+    Failed {
+        code: Code,
+        offset: i64,
+        message: String,
+    },
+}
+
+impl<C: ConsumerContext> RecordQueue<C> {
+    /// The calling thread is unparked whenever the queue stops being empty.
+    pub fn new(consumer: Arc<BaseConsumer<C>>) -> Self {
+        unsafe extern "C" fn wake(_: *mut sys::rd_kafka_t, thread: *mut c_void) {
+            // SAFETY: this is the box below, which outlives the callback.
+            unsafe { &*thread.cast::<Thread>() }.unpark();
+        }
+        let waker = Box::new(std::thread::current());
+        // SAFETY: the consumer outlives the queue.
+        let queue = unsafe { sys::rd_kafka_queue_new(consumer.client().native_ptr()) };
+        // SAFETY: the callback is removed, under the queue's lock, before the box is dropped.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(queue, Some(wake), (&raw const *waker).cast_mut().cast()) };
+        Self {
+            queue: Owned::new(queue, sys::rd_kafka_queue_destroy).expect("a queue is allocated"),
+            _waker: waker,
+            consumer,
+        }
+    }
+
+    /// Sends a partition's records here. It must be called before the partition is assigned.
+    pub fn attach(&self, topic: &str, partition: u32) {
+        let (client, topic) = (self.consumer.client().native_ptr(), topic_name(topic));
+        // SAFETY: the client and the name are alive. A consumer makes up a partition that it does not know yet.
+        let own = unsafe { sys::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition as i32) };
+        let own = Owned::new(own, sys::rd_kafka_queue_destroy).expect("a consumer has a queue for every partition");
+        // SAFETY: both queues are alive, and the forwarding holds a reference of its own.
+        unsafe { sys::rd_kafka_queue_forward(own.get(), self.queue.get()) }
+    }
+
+    /// The high watermark that came with the partition's last fetch.
+    pub fn last_known_end(&self, topic: &str, partition: u32) -> i64 {
+        let (client, topic, mut low, mut high) = (self.consumer.client().native_ptr(), topic_name(topic), 0, 0);
+        // SAFETY: all pointers are alive for the call.
+        unsafe {
+            sys::rd_kafka_get_watermark_offsets(client, topic.as_ptr(), partition as i32, &raw mut low, &raw mut high)
+        };
+        high
+    }
+
+    /// Takes up to `most` of what is there, without waiting, each piece with its partition.
+    pub fn take(&mut self, most: usize) -> Vec<(i32, Fetched<C>)> {
+        let mut messages: Vec<*mut sys::rd_kafka_message_t> = Vec::with_capacity(most);
+        // SAFETY: the vector has room for `most` pointers, and the call says how many it wrote.
+        unsafe {
+            let count = sys::rd_kafka_consume_batch_queue(self.queue.get(), 0, messages.as_mut_ptr(), most);
+            messages.set_len(count.try_into().unwrap_or(0));
+        }
+        let mut pieces = Vec::new();
+        for pointer in messages {
+            let message = Message(NonNull::new(pointer).expect("the call wrote a message"));
+            let (partition, offset, code) =
+                (message.get().partition, message.get().offset, Code::from(message.get().err));
+            match (code, pieces.last_mut()) {
+                (Code::NoError, Some((last, Fetched::Records(batch))))
+                    if *last == partition && batch.messages.len() < BATCH_RECORDS =>
+                {
+                    batch.messages.push(message);
+                }
+                (Code::NoError, _) => {
+                    pieces.push((
+                        partition,
+                        Fetched::Records(Batch { messages: vec![message], _consumer: self.consumer.clone() }),
+                    ));
+                }
+                (Code::PartitionEOF, _) => pieces.push((partition, Fetched::End(offset))),
+                _ => pieces.push((
+                    partition,
+                    Fetched::Failed { code, offset, message: String::from_utf8_lossy(message.value()).into() },
+                )),
+            }
+        }
+        pieces
+    }
+}
+
+impl<C: ConsumerContext> Drop for RecordQueue<C> {
+    fn drop(&mut self) {
+        // SAFETY: the queue is alive.
+        unsafe { sys::rd_kafka_queue_cb_event_enable(self.queue.get(), None, null_mut()) }
+    }
+}
+
+struct Message(NonNull<sys::rd_kafka_message_t>);
+
+// SAFETY: a fetched message is never changed, and may be destroyed on any thread.
+unsafe impl Send for Message {}
+// SAFETY: as above.
+unsafe impl Sync for Message {}
+
+impl Message {
+    fn get(&self) -> &sys::rd_kafka_message_t {
+        // SAFETY: the message is alive until this is dropped.
+        unsafe { self.0.as_ref() }
+    }
+
+    fn bytes(&self, start: *mut c_void, length: usize) -> Option<&[u8]> {
+        // SAFETY: both are fields of this message, which owns the bytes.
+        (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+    }
+
+    fn value(&self) -> &[u8] {
+        self.bytes(self.get().payload, self.get().len).unwrap_or_default()
+    }
+}
+
+impl Drop for Message {
+    fn drop(&mut self) {
+        // SAFETY: this is the only owner, and whatever holds it keeps its client alive.
+        unsafe { sys::rd_kafka_message_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// Records in librdkafka's own buffers.
+pub struct Batch<C: ConsumerContext> {
+    messages: Vec<Message>,
+    _consumer: Arc<BaseConsumer<C>>,
+}
+
+impl<C: ConsumerContext> Batch<C> {
+    pub fn next_offset(&self) -> i64 {
+        self.offset(self.messages.len() - 1) + 1
+    }
+}
+
+impl<C: ConsumerContext> Records for Batch<C> {
+    fn values(&self) -> Vec<&[u8]> {
+        self.messages.iter().map(Message::value).collect()
+    }
+
+    fn key(&self, index: usize) -> Option<&[u8]> {
+        let message = &self.messages[index];
+        message.bytes(message.get().key, message.get().key_len)
+    }
+
+    fn offset(&self, index: usize) -> i64 {
+        self.messages[index].get().offset
+    }
+
+    fn timestamp(&self, index: usize) -> Option<i64> {
+        // SAFETY: the message is alive, and the kind of timestamp need not be asked for.
+        Some(unsafe { sys::rd_kafka_message_timestamp(self.messages[index].get(), null_mut()) })
+            .filter(|&millis| millis >= 0)
+    }
+}
+
+/// Whether a consumer is in a generation of its group. An empty group accepts offsets that name none, from anyone.
+pub fn has_generation(client: &Client<impl ClientContext>) -> bool {
+    // SAFETY: the client is alive, and so is the metadata while it is read.
+    unsafe {
+        Owned::new(
+            sys::rd_kafka_consumer_group_metadata(client.native_ptr()),
+            sys::rd_kafka_consumer_group_metadata_destroy,
+        )
+        .is_some_and(|metadata| sys::rd_kafka_consumer_group_metadata_generation_id(metadata.get()) >= 0)
+    }
+}
+
+/// Sends what a producer holds without lingering, and waits up to `wait` for it. The Rust client's `flush` would
+/// sleep in steps of 100 ms.
+pub fn flush(client: &Client<impl ClientContext>, wait: Duration) {
+    // SAFETY: the client is alive.
+    unsafe { sys::rd_kafka_flush(client.native_ptr(), wait.as_millis() as i32) };
+}
+
+/// Asks a broker, not the client's cache, about a topic. `None` if it does not exist.
+pub fn describe(client: &Client<impl ClientContext>, topic: &str, wait: Duration) -> KafkaResult<Option<TopicFacts>> {
+    let (client, name, wait) = (client.native_ptr(), topic_name(topic), wait.as_millis() as i32);
+    let fail = |code| Err(KafkaError::MetadataFetch(code));
+    // SAFETY: each pointer is checked or promised by librdkafka, and is used only while its owner is alive.
+    unsafe {
+        let allocated = "librdkafka aborts when it cannot allocate";
+        let queue = Owned::new(sys::rd_kafka_queue_new(client), sys::rd_kafka_queue_destroy).expect(allocated);
+        let topics = sys::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
+        let topics = Owned::new(topics, sys::rd_kafka_TopicCollection_destroy).expect(allocated);
+        let options =
+            sys::rd_kafka_AdminOptions_new(client, sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        let options = Owned::new(options, sys::rd_kafka_AdminOptions_destroy).expect(allocated);
+        let mut complaint = [0; 128];
+        sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), wait, complaint.as_mut_ptr(), complaint.len());
+        sys::rd_kafka_DescribeTopics(client, topics.get(), options.get(), queue.get());
+
+        let Some(event) = Owned::new(sys::rd_kafka_queue_poll(queue.get(), 2 * wait), sys::rd_kafka_event_destroy)
+        else {
+            return fail(Code::OperationTimedOut);
+        };
+        let (mut count, code) = (0, Code::from(sys::rd_kafka_event_error(event.get())));
+        if code != Code::NoError {
+            return fail(code);
+        }
+        let found = sys::rd_kafka_DescribeTopics_result_topics(
+            sys::rd_kafka_event_DescribeTopics_result(event.get()),
+            &raw mut count,
+        );
+        if count != 1 {
+            return fail(Code::BadMessage);
+        }
+        match Code::from(sys::rd_kafka_error_code(sys::rd_kafka_TopicDescription_error(*found))) {
+            Code::NoError => {}
+            Code::UnknownTopicOrPartition => return Ok(None),
+            other => return fail(other),
+        }
+        sys::rd_kafka_TopicDescription_partitions(*found, &raw mut count);
+        let id = CStr::from_ptr(sys::rd_kafka_Uuid_base64str(sys::rd_kafka_TopicDescription_topic_id(*found)));
+        Ok(Some(TopicFacts { id: id.to_string_lossy().into(), partitions: count as u32 }))
+    }
+}

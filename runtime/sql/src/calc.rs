@@ -1,0 +1,132 @@
+//! Filters and a projection, run on batches, where a failing row costs only itself.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::{concat_batches, filter_record_batch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
+use datafusion_common::{DFSchema, DataFusionError};
+use datafusion_expr::execution_props::ExecutionProps;
+use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+use weir_format::excerpt;
+
+use crate::expr::Typed;
+use crate::refusal::Result;
+
+/// Keeps the rows that pass each filter in turn, and computes columns from those.
+#[derive(Debug)]
+pub struct Calc {
+    filters: Vec<Compiled>,
+    columns: Vec<Compiled>,
+    schema: SchemaRef,
+}
+
+#[derive(Debug)]
+struct Compiled {
+    expr: Arc<dyn PhysicalExpr>,
+    text: String,
+}
+
+/// What became of a batch's rows. One that is in neither list was filtered out.
+pub struct Outcome {
+    pub batch: RecordBatch,
+    /// For each row, its index in the input.
+    pub origins: Vec<u32>,
+    /// The index of each row that failed, and why.
+    pub failed: Vec<(u32, String)>,
+}
+
+impl Calc {
+    /// `input` names its columns as the expressions do.
+    pub(crate) fn new(input: &Schema, filters: &[Typed], columns: &[(String, Typed)]) -> Result<Self> {
+        let input = DFSchema::try_from(input.clone())?;
+        let compile = |typed: &Typed| {
+            let expr = create_physical_expr(&typed.expr, &input, &ExecutionProps::new(), &Default::default())?;
+            Ok(Compiled { expr, text: typed.text.clone() })
+        };
+        let fields = columns.iter().map(|(name, typed)| Field::new(name, typed.data_type.clone(), true));
+        Ok(Self {
+            filters: filters.iter().map(compile).collect::<Result<_>>()?,
+            columns: columns.iter().map(|(_, typed)| compile(typed)).collect::<Result<_>>()?,
+            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        })
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub(crate) fn filters(&self) -> impl Iterator<Item = &str> {
+        self.filters.iter().map(|filter| filter.text.as_str())
+    }
+
+    /// One failing row fails a whole kernel. So a batch that fails is halved until each such row stands alone,
+    /// and a clean batch pays nothing.
+    pub fn run(&self, input: &RecordBatch) -> Outcome {
+        let (mut parts, mut origins, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        let mut pending: Vec<Range<usize>> =
+            std::iter::once(0..input.num_rows()).filter(|all| !all.is_empty()).collect();
+        while let Some(rows) = pending.pop() {
+            match self.attempt(input, rows.clone()) {
+                Ok((part, kept)) => {
+                    parts.push(part);
+                    origins.extend(kept);
+                }
+                Err((text, error)) if rows.len() == 1 => {
+                    failed.push((rows.start as u32, format!("in `{}`: {}", excerpt(text), explain(error))));
+                }
+                Err(_) => {
+                    let middle = rows.start.midpoint(rows.end);
+                    pending.extend([middle..rows.end, rows.start..middle]);
+                }
+            }
+        }
+        let batch = concat_batches(&self.schema, &parts).expect("the parts have this schema");
+        Outcome { batch, origins, failed }
+    }
+
+    fn attempt(
+        &self,
+        input: &RecordBatch,
+        rows: Range<usize>,
+    ) -> Result<(RecordBatch, Vec<u32>), (&str, DataFusionError)> {
+        let mut batch = input.slice(rows.start, rows.len());
+        let mut kept: Vec<u32> = (rows.start as u32..rows.end as u32).collect();
+        for filter in &self.filters {
+            let mask = filter.evaluate(&batch)?;
+            let mask = mask.as_boolean();
+            if mask.true_count() < mask.len() {
+                let passing = mask.nulls().map_or_else(|| mask.values().clone(), |nulls| mask.values() & nulls.inner());
+                kept = passing.set_indices().map(|row| kept[row]).collect();
+                batch = filter_record_batch(&batch, mask).map_err(|error| (filter.text.as_str(), error.into()))?;
+            }
+            if kept.is_empty() {
+                return Ok((RecordBatch::new_empty(self.schema.clone()), kept));
+            }
+        }
+        let columns = self.columns.iter().map(|column| column.evaluate(&batch)).collect::<Result<_, _>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(kept.len()));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns, &options);
+        Ok((batch.expect("each expression has the type that it was planned with"), kept))
+    }
+}
+
+impl Compiled {
+    fn evaluate(&self, batch: &RecordBatch) -> Result<Arc<dyn Array>, (&str, DataFusionError)> {
+        let value = self.expr.evaluate(batch).and_then(|value| value.into_array(batch.num_rows()));
+        value.map_err(|error| (self.text.as_str(), error))
+    }
+}
+
+/// A kernel's message without the names of the layers that it came through.
+pub(crate) fn explain(error: DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::ArrowError(inner, _) => match &**inner {
+            ArrowError::ComputeError(message) => message.clone(),
+            other => other.to_string(),
+        },
+        other => other.message().into_owned(),
+    }
+}

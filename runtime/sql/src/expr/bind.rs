@@ -1,0 +1,138 @@
+//! From DataFusion's expression, in which names are resolved, to a typed one.
+
+use datafusion_common::{Column, ScalarValue};
+use datafusion_expr::expr::{Between, BinaryExpr, Case, InList, Like};
+use datafusion_expr::{Expr, Operator};
+use weir_format::time::Zone;
+
+use super::Typed;
+use super::arithmetic::{arithmetic, negative};
+use super::functions::{concat, function};
+use super::logic::{boolean, case, compare, connect, in_list, like, test};
+use crate::refusal::{Mistake, Result};
+
+pub struct Scope<'a> {
+    pub column: &'a dyn Fn(&Column) -> Result<Typed>,
+    pub zone: Zone,
+}
+
+pub fn bind(expr: &Expr, scope: &Scope) -> Result<Typed> {
+    bind_node(expr, scope).map_err(|mistake| mistake.near(expr))
+}
+
+/// Binds an operand, with brackets in its text unless it is a single thing.
+fn operand(expr: &Expr, scope: &Scope) -> Result<Typed> {
+    let bound = bind(expr, scope)?;
+    let (mut depth, mut quoted) = (0, false);
+    let compound = bound.constant().is_none()
+        && bound.text.chars().any(|next| {
+            quoted ^= next == '\'';
+            depth += if quoted { 0 } else { i32::from(next == '(') - i32::from(next == ')') };
+            next == ' ' && depth == 0 && !quoted
+        });
+    let text = if compound { format!("({})", bound.text) } else { bound.text.clone() };
+    Ok(bound.named(text))
+}
+
+fn bind_node(expr: &Expr, scope: &Scope) -> Result<Typed> {
+    let zone = scope.zone;
+    let not = |negated: &bool| if *negated { "NOT " } else { "" };
+    let postfix = |value: &Expr, words: &str, of_truth: bool, build| {
+        let value = operand(value, scope)?;
+        let text = format!("{} {words}", value.text);
+        Ok(test(if of_truth { boolean(value)? } else { value }, build)?.named(text))
+    };
+    match expr {
+        Expr::Alias(alias) => bind(&alias.expr, scope),
+        Expr::Column(column) => (scope.column)(column),
+        Expr::Literal(value, _) => literal(value),
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            let (left, right) = (operand(left, scope)?, operand(right, scope)?);
+            let text = format!("{} {op} {}", left.text, right.text);
+            let result = match op {
+                Operator::And | Operator::Or => connect(left, *op, right),
+                Operator::StringConcat => concat(vec![left, right], zone),
+                _ if op.is_numerical_operators() => arithmetic(left, *op, right, zone),
+                _ => compare(left, *op, right, zone),
+            };
+            Ok(result?.named(text))
+        }
+        Expr::Negative(value) => {
+            let value = operand(value, scope)?;
+            let text = format!("-{}", value.text);
+            Ok(negative(value)?.named(text))
+        }
+        Expr::Not(value) => {
+            let value = boolean(operand(value, scope)?)?;
+            let text = format!("NOT {}", value.text);
+            Ok(test(value, Expr::Not)?.named(text))
+        }
+        Expr::IsNull(value) | Expr::IsUnknown(value) => postfix(value, "IS NULL", false, Expr::IsNull),
+        Expr::IsNotNull(value) | Expr::IsNotUnknown(value) => postfix(value, "IS NOT NULL", false, Expr::IsNotNull),
+        Expr::IsTrue(value) => postfix(value, "IS TRUE", true, Expr::IsTrue),
+        Expr::IsNotTrue(value) => postfix(value, "IS NOT TRUE", true, Expr::IsNotTrue),
+        Expr::IsFalse(value) => postfix(value, "IS FALSE", true, Expr::IsFalse),
+        Expr::IsNotFalse(value) => postfix(value, "IS NOT FALSE", true, Expr::IsNotFalse),
+        Expr::Between(Between { expr, negated, low, high }) => {
+            let (value, low, high) = (operand(expr, scope)?, operand(low, scope)?, operand(high, scope)?);
+            let text = format!("{} {}BETWEEN {} AND {}", value.text, not(negated), low.text, high.text);
+            let from = compare(value.clone(), Operator::GtEq, low, zone)?;
+            let within = connect(from, Operator::And, compare(value, Operator::LtEq, high, zone)?)?;
+            Ok(if *negated { test(within, Expr::Not)? } else { within }.named(text))
+        }
+        Expr::InList(InList { expr, list, negated }) => {
+            let operands =
+                [&**expr].into_iter().chain(list).map(|item| operand(item, scope)).collect::<Result<Vec<_>>>()?;
+            let items: Vec<_> = operands[1..].iter().map(|item| item.text.as_str()).collect();
+            let text = format!("{} {}IN ({})", operands[0].text, not(negated), items.join(", "));
+            Ok(in_list(operands, *negated, zone)?.named(text))
+        }
+        Expr::Like(Like { negated, expr, pattern, escape_char, .. }) => {
+            let (value, pattern) = (operand(expr, scope)?, operand(pattern, scope)?);
+            let escape = escape_char.map(|escape| format!(" ESCAPE '{escape}'")).unwrap_or_default();
+            let text = format!("{} {}LIKE {}{escape}", value.text, not(negated), pattern.text);
+            Ok(like(value, pattern, *escape_char, *negated)?.named(text))
+        }
+        Expr::Case(branches) => bind_case(branches, scope),
+        Expr::ScalarFunction(call) => {
+            let called = function(call.name()).ok_or_else(|| Mistake::unsupported(call.name()))?;
+            called.call(call.args.iter().map(|arg| bind(arg, scope)).collect::<Result<_>>()?, zone)
+        }
+        Expr::AggregateFunction(call) => {
+            Err(Mistake::new(format!("{} cannot stand here; use it in SELECT or HAVING", call.func.name())))
+        }
+        other => Err(Mistake::unsupported(other.variant_name())),
+    }
+}
+
+fn bind_case(Case { expr, when_then_expr, else_expr }: &Case, scope: &Scope) -> Result<Typed> {
+    let subject = expr.as_ref().map(|subject| operand(subject, scope)).transpose()?;
+    let mut text = subject.as_ref().map_or("CASE".into(), |subject| format!("CASE {}", subject.text));
+    let mut branches = Vec::new();
+    for (when, then) in when_then_expr {
+        let (when, then) = (bind(when, scope)?, bind(then, scope)?);
+        text += &format!(" WHEN {} THEN {}", when.text, then.text);
+        let condition = match &subject {
+            Some(subject) => compare(subject.clone(), Operator::Eq, when, scope.zone)?,
+            None => when,
+        };
+        branches.push((condition, then));
+    }
+    let otherwise = else_expr.as_ref().map(|otherwise| bind(otherwise, scope)).transpose()?;
+    text += &otherwise.as_ref().map_or(" END".into(), |otherwise| format!(" ELSE {} END", otherwise.text));
+    Ok(case(branches, otherwise, scope.zone)?.named(text))
+}
+
+/// A whole number is the narrowest of `INT`, `BIGINT` and `DECIMAL`.
+fn literal(value: &ScalarValue) -> Result<Typed> {
+    Ok(match *value {
+        ScalarValue::Int64(Some(number)) => {
+            i32::try_from(number).map_or_else(|_| Typed::literal(number), Typed::literal)
+        }
+        ScalarValue::UInt64(Some(number)) => Typed::literal(ScalarValue::Decimal128(Some(number.into()), 20, 0)),
+        ScalarValue::Decimal256(..) => {
+            return Err(Mistake::new("a number has at most 38 digits; write it with an exponent"));
+        }
+        _ => Typed::literal(value.clone()),
+    })
+}

@@ -1,0 +1,181 @@
+//! What a cast does to values.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, PrimitiveArray, StringBuilder};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::DataType::{
+    self, Boolean, Date32, Decimal128, Float32, Float64, Int32, Int64, Null, Time32, Timestamp, Utf8,
+};
+use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type, Int64Type, TimeUnit};
+use arrow::error::ArrowError;
+use weir_format::time::{DAY, Stamp, Zone, parse_time, write_date, write_time};
+use weir_format::{excerpt, number, types};
+
+use super::kernel::{Computed, failure};
+
+pub struct Conversion {
+    pub to: DataType,
+    pub zone: Zone,
+    /// Whether a value that does not fit becomes NULL.
+    pub lenient: bool,
+}
+
+impl Conversion {
+    pub fn apply(&self, array: &ArrayRef) -> Computed {
+        match (array.data_type(), &self.to) {
+            (Null, _) => self.by_arrow(array),
+            (Utf8, _) => self.parse(array),
+            (_, Utf8) => to_text(array, self.zone),
+            // Java converts between the two by way of their digits, which rounds once only.
+            (Float32, Decimal128(..)) => self.apply(&cast(array, &Float64)?),
+            (Float64, Decimal128(..)) => self.parse(&to_text(array, self.zone)?),
+            (&Decimal128(_, scale), Float64) => {
+                let doubles =
+                    array.as_primitive::<Decimal128Type>().unary::<_, Float64Type>(|value| double(value, scale));
+                Ok(Arc::new(doubles))
+            }
+            (Boolean, _) => self.by_arrow(&cast(array, &Int32)?),
+            (_, Boolean) => self.by_arrow(&cast(array, &Float64)?),
+            (from, _) if from.is_temporal() => {
+                let values = cast(array, &Int64)?;
+                let values = values.as_primitive::<Int64Type>();
+                self.by_arrow(&self.map::<Int64Type>(array, |row| self.time(stamp(values.value(row), from)))?)
+            }
+            _ => self.by_arrow(array),
+        }
+    }
+
+    fn by_arrow(&self, array: &ArrayRef) -> Computed {
+        let narrowed = match self.to {
+            Date32 | Time32(_) => &cast(array, &Int32)?,
+            _ => array,
+        };
+        cast_with_options(narrowed, &self.to, &CastOptions { safe: self.lenient, ..Default::default() })
+            .map_err(|_| self.misfit(array, 0))
+    }
+
+    /// A row fails alone before its message is shown, so the first row is then the one at fault.
+    fn misfit(&self, array: &ArrayRef, row: usize) -> ArrowError {
+        let text = to_text(&array.slice(row, 1), self.zone);
+        let value = text.map(|text| excerpt(text.as_string::<i32>().value(0))).unwrap_or_default();
+        failure(format!("`{value}` cannot be cast to {}; TRY_CAST gives NULL instead", types::name(&self.to)))
+    }
+
+    fn cells<V>(
+        &self,
+        array: &ArrayRef,
+        cell: impl Fn(usize) -> Option<V>,
+    ) -> impl Iterator<Item = Result<Option<V>, ArrowError>> {
+        (0..array.len()).map(move |row| match array.is_valid(row).then(|| cell(row)) {
+            Some(None) if !self.lenient => Err(self.misfit(array, row)),
+            value => Ok(value.flatten()),
+        })
+    }
+
+    fn map<T: ArrowPrimitiveType>(&self, array: &ArrayRef, cell: impl Fn(usize) -> Option<T::Native>) -> Computed {
+        let mapped = self.cells(array, cell).collect::<Result<PrimitiveArray<T>, _>>()?;
+        Ok(Arc::new(if PrimitiveArray::<T>::is_compatible(&self.to) {
+            mapped.with_data_type(self.to.clone())
+        } else {
+            mapped
+        }))
+    }
+
+    /// The number that stands for a time in the target type.
+    fn time(&self, stamp: Stamp) -> Option<i64> {
+        match &self.to {
+            Timestamp(unit, instant) => stamp.to(instant.is_some(), self.zone).value(*unit),
+            Date32 => Some(stamp.to(false, self.zone).seconds.div_euclid(DAY)),
+            _ => Some(stamp.to(false, self.zone).value(TimeUnit::Millisecond)?.rem_euclid(DAY * 1000)),
+        }
+    }
+
+    fn parse(&self, array: &ArrayRef) -> Computed {
+        let text = |row| array.as_string::<i32>().value(row);
+        self.by_arrow(&match self.to {
+            Boolean => Arc::new(self.cells(array, |row| truth(text(row))).collect::<Result<BooleanArray, _>>()?),
+            Decimal128(precision, scale) => {
+                self.map::<Decimal128Type>(array, |row| number::decimal(text(row), precision, scale).ok())?
+            }
+            Float32 | Float64 => {
+                self.map::<Float64Type>(array, |row| number::float(text(row), self.to == Float32).ok())?
+            }
+            Time32(_) => self.map::<Int64Type>(array, |row| parse_time(text(row)).map(i64::from))?,
+            Date32 | Timestamp(..) => self.map::<Int64Type>(array, |row| self.time(Stamp::parse(text(row))?))?,
+            _ => self.map::<Int64Type>(array, |row| integer(text(row)))?,
+        })
+    }
+}
+
+fn double(unscaled: i128, scale: i8) -> f64 {
+    // Up to here both numbers are exact as doubles, so their quotient is rounded correctly.
+    if unscaled.unsigned_abs() < 1 << 53 && scale <= 22 {
+        return unscaled as f64 / 10_i128.pow(scale as u32) as f64;
+    }
+    format!("{unscaled}e-{scale}").parse().expect("digits and an exponent are a float")
+}
+
+/// Flink cuts a fraction off, and takes no exponent.
+fn integer(text: &str) -> Option<i64> {
+    text.parse()
+        .ok()
+        .or_else(|| number::scaled(text, 0).ok().filter(|_| !text.contains(['e', 'E']))?.whole.try_into().ok())
+}
+
+fn truth(text: &str) -> Option<bool> {
+    let among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let truth = among(["t", "true", "y", "yes", "1"]);
+    (truth || among(["f", "false", "n", "no", "0"])).then_some(truth)
+}
+
+fn stamp(value: i64, data_type: &DataType) -> Stamp {
+    match data_type {
+        Timestamp(unit, instant) => Stamp::new(value, *unit, instant.is_some()),
+        Date32 => Stamp::new(value * DAY, TimeUnit::Second, false),
+        _ => Stamp::new(value, TimeUnit::Millisecond, false),
+    }
+}
+
+fn to_text(array: &ArrayRef, zone: Zone) -> Computed {
+    let each = |write: &dyn Fn(usize, &mut Vec<u8>)| -> Computed {
+        let (mut texts, mut text) = (StringBuilder::new(), Vec::new());
+        for row in 0..array.len() {
+            text.clear();
+            let valid = array.is_valid(row).then(|| write(row, &mut text));
+            texts.append_option(valid.map(|()| String::from_utf8_lossy(&text)));
+        }
+        Ok(Arc::new(texts.finish()))
+    };
+    match array.data_type() {
+        Boolean => each(&|row, out| out.extend(if array.as_boolean().value(row) { "TRUE" } else { "FALSE" }.bytes())),
+        Float32 => each(&|row, out| out.extend(java_float(array.as_primitive::<Float32Type>().value(row)).bytes())),
+        Float64 => each(&|row, out| out.extend(java_float(array.as_primitive::<Float64Type>().value(row)).bytes())),
+        data_type if data_type.is_temporal() => {
+            let values = cast(array, &Int64)?;
+            let values: &Int64Array = values.as_primitive();
+            each(&|row, out| {
+                let wall = stamp(values.value(row), data_type).to(false, zone);
+                match data_type {
+                    Timestamp(unit, _) => wall.write(b' ', Some(types::digits(*unit)), out),
+                    Date32 => write_date(values.value(row), out),
+                    _ => write_time(wall.seconds, wall.nanos, None, out),
+                }
+            })
+        }
+        _ => cast(array, &Utf8),
+    }
+}
+
+/// As Java prints it: plain from 0.001 to ten million, else with an exponent, and always with a fraction.
+fn java_float<T: Copy + Into<f64> + std::fmt::Display + std::fmt::UpperExp>(value: T) -> String {
+    let size = value.into().abs();
+    if !size.is_finite() {
+        return value.to_string().replace("inf", "Infinity");
+    }
+    let mut text = if size == 0.0 || (1e-3..1e7).contains(&size) { value.to_string() } else { format!("{value:E}") };
+    if !text.contains('.') {
+        text.insert_str(text.find('E').unwrap_or(text.len()), ".0");
+    }
+    text
+}

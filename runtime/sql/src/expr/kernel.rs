@@ -1,0 +1,85 @@
+//! Our own kernels as functions that DataFusion calls.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use datafusion_common::ScalarValue;
+use datafusion_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+
+use super::Typed;
+use crate::refusal::Result;
+
+pub type Computed = Result<ArrayRef, ArrowError>;
+
+/// Fails a row. The message ends up in its dead letter.
+pub fn failure(message: impl Into<String>) -> ArrowError {
+    ArrowError::ComputeError(message.into())
+}
+
+/// A call of `run`, which gets one array for each operand, all of one length, and fails if any row does.
+/// With constant operands it is made now, and if that fails the call stays, for a branch may never reach it.
+pub fn kernel(
+    returns: DataType,
+    operands: Vec<Typed>,
+    run: impl Fn(&[ArrayRef]) -> Computed + Send + Sync + 'static,
+) -> Result<Typed> {
+    let constants: Option<Vec<_>> = operands.iter().map(|operand| operand.constant()?.to_array().ok()).collect();
+    let folded = constants.and_then(|arrays| ScalarValue::try_from_array(&run(&arrays).ok()?, 0).ok());
+    if let Some(value) = folded {
+        return Ok(Typed::literal(value).named(operands[0].text.clone()));
+    }
+    let signature = Signature::variadic_any(Volatility::Immutable);
+    let function = ScalarUDF::new_from_impl(Kernel { returns: returns.clone(), signature, run: Arc::new(run) });
+    Ok(Typed { fallible: true, ..Typed::node(returns, operands, |exprs| function.call(exprs))? })
+}
+
+type Run = dyn Fn(&[ArrayRef]) -> Computed + Send + Sync;
+
+struct Kernel {
+    returns: DataType,
+    signature: Signature,
+    run: Arc<Run>,
+}
+
+impl ScalarUDFImpl for Kernel {
+    fn name(&self) -> &str {
+        "kernel"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
+        Ok(self.returns.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
+        let arrays: Result<Vec<_>, _> = call.args.into_iter().map(|value| value.into_array(call.number_rows)).collect();
+        Ok(ColumnarValue::Array((self.run)(&arrays?)?))
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "kernel of {}", self.returns)
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.run, &other.run)
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.returns.hash(state);
+    }
+}

@@ -1,0 +1,107 @@
+//! Conditions and branches. A branch that a row does not take cannot fail it.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, StringArray};
+use arrow::datatypes::DataType::{self, Boolean, Null, Utf8};
+use datafusion_common::ScalarValue;
+use datafusion_expr::expr::{Case, Like};
+use datafusion_expr::{Expr, Operator, binary_expr};
+use weir_format::time::Zone;
+
+use super::coerce::{alternatives, comparable};
+use super::kernel::failure;
+use super::{Typed, cast, kernel};
+use crate::refusal::{Mistake, Result};
+
+/// The operand, if it is of the type or a bare NULL.
+pub fn expect(operand: Typed, data_type: &DataType, fix: &str) -> Result<Typed> {
+    if operand.data_type == *data_type || operand.data_type == Null {
+        return cast(operand, data_type, Zone::UTC);
+    }
+    Err(Mistake::new(format!("{} is not a {}; {fix}", operand.shown(), weir_format::types::name(data_type))))
+}
+
+pub fn boolean(operand: Typed) -> Result<Typed> {
+    expect(operand, &Boolean, "compare it with something")
+}
+
+pub fn text(operand: Typed) -> Result<Typed> {
+    expect(operand, &Utf8, "CAST it")
+}
+
+/// A condition on one operand.
+pub fn test(operand: Typed, build: fn(Box<Expr>) -> Expr) -> Result<Typed> {
+    Typed::over(Boolean, [operand], |[operand]| build(operand.into()))
+}
+
+pub fn compare(left: Typed, op: Operator, right: Typed, zone: Zone) -> Result<Typed> {
+    let operands = comparable(vec![left, right], zone)?.try_into().expect("two went in");
+    Typed::over(Boolean, operands, |[left, right]| binary_expr(left, op, right))
+}
+
+pub fn in_list(operands: Vec<Typed>, negated: bool, zone: Zone) -> Result<Typed> {
+    Typed::node(Boolean, comparable(operands, zone)?, |mut list| list.remove(0).in_list(list, negated))
+}
+
+/// `AND` or `OR`. As in Flink, the right side counts only where the left one leaves the result open, so
+/// `units <> 0 AND total / units > 1` fails no row.
+pub fn connect(left: Typed, op: Operator, right: Typed) -> Result<Typed> {
+    let (left, right) = (boolean(left)?, boolean(right)?);
+    let plain = |left, right| Typed::over(Boolean, [left, right], |[left, right]| binary_expr(left, op, right));
+    if !right.fallible {
+        return plain(left, right);
+    }
+    let decisive = op == Operator::Or;
+    let after_null = plain(Typed::literal(ScalarValue::Boolean(None)), right.clone())?;
+    Typed::over(Boolean, [left, right, after_null], |[left, right, after_null]| {
+        let truth = |value: bool| Box::new(datafusion_expr::lit(value));
+        let branches = vec![(truth(decisive), truth(decisive)), (truth(!decisive), right.into())];
+        Expr::Case(Case::new(Some(left.into()), branches, Some(after_null.into())))
+    })
+}
+
+/// `CASE WHEN`, from pairs of a condition and a result.
+pub fn case(branches: Vec<(Typed, Typed)>, otherwise: Option<Typed>, zone: Zone) -> Result<Typed> {
+    let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+    results.push(otherwise.unwrap_or_else(|| Typed::literal(ScalarValue::Null)));
+    let (count, results) = (conditions.len(), alternatives(results, zone)?);
+    let data_type = results[0].data_type.clone();
+    let operands = conditions.into_iter().map(boolean).chain(results.into_iter().map(Ok)).collect::<Result<_>>()?;
+    Typed::node(data_type, operands, |mut conditions| {
+        let mut results = conditions.split_off(count);
+        let otherwise = results.pop().map(Box::new);
+        let branches = conditions.into_iter().zip(results).map(|(when, then)| (when.into(), then.into()));
+        Expr::Case(Case::new(None, branches.collect(), otherwise))
+    })
+}
+
+/// `LIKE`. Flink has no escape character unless one is named; Arrow's is always the backslash.
+pub fn like(value: Typed, pattern: Typed, escape: Option<char>, negated: bool) -> Result<Typed> {
+    let translate = move |pattern: &str| {
+        let (mut translated, mut characters) = (String::new(), pattern.chars());
+        while let Some(next) = characters.next() {
+            if Some(next) == escape {
+                translated.extend(['\\', characters.next().unwrap_or(next)]);
+            } else {
+                translated.extend((next == '\\').then_some(next).into_iter().chain([next]));
+            }
+        }
+        translated
+    };
+    let pattern = kernel(Utf8, vec![text(pattern)?], move |arrays| {
+        let patterns = arrays[0].as_string::<i32>().iter();
+        Ok(Arc::new(patterns.map(|pattern| pattern.map(translate)).collect::<StringArray>()))
+    })?;
+    Typed::over(Boolean, [text(value)?, pattern], |[value, pattern]| {
+        Expr::Like(Like::new(negated, value.into(), pattern.into(), None, false))
+    })
+}
+
+/// The value of a sink's `NOT NULL` column.
+pub fn not_null(value: Typed) -> Result<Typed> {
+    kernel(value.data_type.clone(), vec![value], |arrays| match arrays[0].null_count() {
+        0 => Ok(arrays[0].clone()),
+        _ => Err(failure("it is NULL, but the sink declares it NOT NULL; filter such rows out, or use COALESCE")),
+    })
+}

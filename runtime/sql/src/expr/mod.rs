@@ -1,0 +1,127 @@
+//! Expressions with Flink's types and meaning, as trees that DataFusion evaluates.
+//!
+//! Operands are brought to one type here, so DataFusion's own coercion never runs. Where its kernel
+//! would wrap, round or count otherwise, the tree calls one of ours.
+
+mod arithmetic;
+mod bind;
+mod cast;
+mod coerce;
+mod convert;
+mod functions;
+mod kernel;
+mod logic;
+
+pub use arithmetic::exact_quotient;
+use arrow::datatypes::DataType;
+pub use bind::{Scope, bind};
+pub use cast::{assign, cast};
+use datafusion_common::{Column, ScalarValue};
+use datafusion_expr::{Expr, lit};
+pub use functions::{Function, check_function, function};
+pub use kernel::kernel;
+pub use logic::{boolean, case, not_null};
+use weir_format::{excerpt, types};
+
+use crate::refusal::{Mistake, Result};
+
+/// The deepest expression, with the views under it written out.
+pub const MAX_DEPTH: usize = 1000;
+/// The most operators and values in one expression, with the views under it written out.
+const MAX_SIZE: usize = 100_000;
+
+/// An expression over a source's columns, or over a window's keys and folds.
+#[derive(Clone, Debug)]
+pub struct Typed {
+    pub expr: Expr,
+    pub data_type: DataType,
+    /// The expression as SQL, for messages, for the plan and to describe stored state.
+    pub text: String,
+    /// Whether some row can make it fail.
+    fallible: bool,
+    size: usize,
+    depth: usize,
+}
+
+impl Typed {
+    fn leaf(expr: Expr, data_type: DataType, text: String) -> Self {
+        Self { expr, data_type, text, fallible: false, size: 1, depth: 1 }
+    }
+
+    /// The input column that the executable schema calls `id`.
+    pub fn column(id: impl Into<String>, data_type: DataType, text: impl Into<String>) -> Self {
+        Self::leaf(Expr::Column(Column::new_unqualified(id)), data_type, text.into())
+    }
+
+    pub fn literal(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        let text = match &value {
+            ScalarValue::Utf8(Some(text)) => format!("'{}'", text.replace('\'', "''")),
+            ScalarValue::Boolean(Some(truth)) => truth.to_string().to_uppercase(),
+            ScalarValue::Decimal128(Some(number), _, scale) => {
+                let mut text = Vec::new();
+                weir_format::number::write_decimal(*number, *scale, &mut text);
+                String::from_utf8_lossy(&text).into_owned()
+            }
+            ScalarValue::IntervalMonthDayNano(Some(length)) => {
+                let seconds = length.nanoseconds as f64 / 1e9;
+                let parts = [(length.months.into(), "MONTH"), (length.days.into(), "DAY"), (seconds, "SECOND")];
+                let (count, unit) = parts.into_iter().find(|(count, _)| *count != 0.0).unwrap_or(parts[2]);
+                format!("INTERVAL '{count}' {unit}")
+            }
+            other => other.to_string(),
+        };
+        Self::leaf(lit(value.clone()), value.data_type(), text)
+    }
+
+    /// A node over `operands`, which `build` gets in the same order. It has the text of the first.
+    fn node(data_type: DataType, operands: Vec<Typed>, build: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Self> {
+        let size = 1 + operands.iter().map(|operand| operand.size).sum::<usize>();
+        let depth = 1 + operands.iter().map(|operand| operand.depth).max().unwrap_or(0);
+        // An operator may add a cast and a guard to the tree.
+        if size > MAX_SIZE || depth > 3 * MAX_DEPTH {
+            return Err(Mistake::new(format!(
+                "with its views written out, an expression has more than {MAX_SIZE} parts or is nested more than \
+                 {MAX_DEPTH} deep; split the job in two"
+            )));
+        }
+        let fallible = operands.iter().any(|operand| operand.fallible);
+        let text = operands.first().map(|operand| operand.text.clone()).unwrap_or_default();
+        let expr = build(operands.into_iter().map(|operand| operand.expr).collect());
+        Ok(Self { expr, data_type, text, fallible, size, depth })
+    }
+
+    /// A node over a fixed number of operands.
+    fn over<const N: usize>(
+        data_type: DataType,
+        operands: [Typed; N],
+        build: impl FnOnce([Expr; N]) -> Expr,
+    ) -> Result<Self> {
+        Self::node(data_type, operands.into(), |exprs| build(exprs.try_into().expect("one for each operand")))
+    }
+
+    pub fn named(self, text: String) -> Self {
+        Self { text, ..self }
+    }
+
+    pub fn constant(&self) -> Option<&ScalarValue> {
+        self.expr.as_literal()
+    }
+
+    /// The milliseconds of a constant `INTERVAL` of days or less.
+    pub fn millis(&self) -> Option<i64> {
+        match self.constant()? {
+            ScalarValue::IntervalMonthDayNano(Some(length))
+                if length.months == 0 && length.nanoseconds % 1_000_000 == 0 =>
+            {
+                Some(i64::from(length.days) * 86_400_000 + length.nanoseconds / 1_000_000)
+            }
+            _ => None,
+        }
+    }
+
+    /// The expression and its type, for a message.
+    pub fn shown(&self) -> String {
+        format!("`{}` ({})", excerpt(&self.text), types::name(&self.data_type))
+    }
+}

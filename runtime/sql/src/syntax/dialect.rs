@@ -1,0 +1,93 @@
+//! Where Flink's grammar differs from the parser's.
+
+use datafusion_sql::sqlparser::ast::{Expr, Ident};
+use datafusion_sql::sqlparser::dialect::Dialect;
+use datafusion_sql::sqlparser::keywords::Keyword;
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
+use datafusion_sql::sqlparser::tokenizer::{Token, Tokenizer};
+
+use crate::refusal::{Mistake, Result};
+
+/// The prefix of the expression that stands for the argument `TABLE name`.
+pub const TABLE_ARGUMENT: &str = "TABLE";
+
+/// The parser counts a few levels for each pair of brackets.
+const MAX_NESTING: usize = 200;
+
+#[derive(Debug)]
+struct Flink;
+
+impl Dialect for Flink {
+    fn is_identifier_start(&self, next: char) -> bool {
+        next.is_alphabetic() || next == '_'
+    }
+
+    fn is_identifier_part(&self, next: char) -> bool {
+        next.is_alphanumeric() || next == '_' || next == '$'
+    }
+
+    fn is_delimited_identifier_start(&self, next: char) -> bool {
+        next == '`'
+    }
+
+    fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    fn supports_group_by_expr(&self) -> bool {
+        true
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let [Token::Word(word), Token::Word(_) | Token::LParen] = parser.peek_tokens() else { return None };
+        if word.keyword != Keyword::TABLE {
+            return None;
+        }
+        let prefix = Ident::with_span(parser.next_token().span, TABLE_ARGUMENT);
+        let table = match parser.peek_token_ref().token {
+            Token::LParen => parser.parse_prefix(),
+            _ => parser.parse_identifier().map(Expr::Identifier),
+        };
+        Some(table.map(|table| Expr::Prefixed { prefix, value: Box::new(table) }))
+    }
+}
+
+/// Phrases that the parser does not know, so that it would blame something else.
+const UNSUPPORTED: [&[&str]; 2] = [&["MATCH_RECOGNIZE"], &["FOR", "SYSTEM_TIME"]];
+
+pub fn parser(text: &str) -> Result<Parser<'static>> {
+    let mut tokens = Tokenizer::new(&Flink, text).tokenize_with_location().map_err(ParserError::from)?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let says = |at: usize, phrase: &[&str]| {
+        let found = tokens[at..].iter().take(phrase.len()).zip(phrase);
+        found.filter(|(token, word)| is_word(&token.token, word)).count() == phrase.len()
+    };
+    let mut kept = Vec::with_capacity(tokens.len());
+    for (at, token) in tokens.iter().enumerate() {
+        if let Some(phrase) = UNSUPPORTED.iter().find(|phrase| says(at, phrase)) {
+            return Err(Mistake::unsupported(phrase.join(" ")).at(token.span));
+        }
+        if let Token::DoubleQuotedString(text) = &token.token {
+            let message = format!("write text as '{text}' and a name as `{text}`, not in double quotes");
+            return Err(Mistake::new(message).at(token.span));
+        }
+        // `WITH LOCAL TIME ZONE` goes to the parser as `WITH TIME ZONE`.
+        if !says(at, &["LOCAL", "TIME", "ZONE"]) {
+            kept.push(token.clone());
+        }
+    }
+    Ok(Parser::new(&Flink).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(kept))
+}
+
+pub fn is_word(token: &Token, expected: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
+}
+
+/// Consumes the words if they all come next. They need not be keywords of the parser.
+pub fn take(parser: &mut Parser, words: &[&str]) -> bool {
+    let found = words.iter().enumerate().all(|(at, word)| is_word(&parser.peek_nth_token_ref(at).token, word));
+    if found {
+        words.iter().for_each(|_| parser.advance_token());
+    }
+    found
+}

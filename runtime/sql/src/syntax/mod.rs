@@ -1,0 +1,13 @@
+//! From text to syntax trees that hold only what Weir implements.
+
+mod dialect;
+mod schema;
+mod screen;
+mod statement;
+mod types;
+
+pub use dialect::TABLE_ARGUMENT;
+pub use schema::{Definition, Schema, Watermark, parse_schema};
+pub use screen::{call_name, cast_target};
+pub use statement::{Statement, Verb, parse_statements};
+pub use types::{Length, SqlType};

@@ -1,0 +1,95 @@
+//! A `schema` block: the inside of a Flink `CREATE TABLE`.
+
+use std::collections::HashSet;
+
+use arrow::datatypes::DataType;
+use datafusion_sql::sqlparser::ast::{Expr, Ident};
+use datafusion_sql::sqlparser::keywords::Keyword;
+use datafusion_sql::sqlparser::parser::Parser;
+use datafusion_sql::sqlparser::tokenizer::Token;
+
+use super::dialect::{is_word, parser, take};
+use super::screen::screen;
+use super::types::{self, SqlType};
+use crate::refusal::{Mistake, Result};
+
+const MAX_COLUMNS: usize = 2000;
+
+#[derive(Default)]
+pub struct Schema {
+    pub columns: Vec<(Ident, Definition)>,
+    pub watermark: Option<Watermark>,
+}
+
+pub enum Definition {
+    Stored { data_type: DataType, nullable: bool },
+    Computed(Box<Expr>),
+}
+
+pub struct Watermark {
+    pub column: Ident,
+    pub expression: Expr,
+}
+
+pub fn parse_schema(text: &str) -> Result<Schema> {
+    let mut parser = parser(text)?;
+    let (mut schema, mut names) = (Schema::default(), HashSet::new());
+    while parser.peek_token_ref().token != Token::EOF {
+        let start = parser.peek_token_ref().span;
+        refuse_constraints(&mut parser)?;
+        if take(&mut parser, &["WATERMARK", "FOR"]) {
+            let column = parser.parse_identifier()?;
+            parser.expect_keyword_is(Keyword::AS)?;
+            let expression = screen(parser.parse_expr()?)?;
+            if schema.watermark.replace(Watermark { column, expression }).is_some() {
+                return Err(Mistake::new("a table has one WATERMARK; remove the other").at(start));
+            }
+        } else {
+            let name = parser.parse_identifier()?;
+            if !names.insert(name.value.clone()) {
+                return Err(Mistake::new(format!("column `{}` is declared twice; remove one", name.value)).at(start));
+            }
+            if names.len() > MAX_COLUMNS {
+                return Err(Mistake::new(format!("a schema has at most {MAX_COLUMNS} columns")).at(start));
+            }
+            schema.columns.push((name, definition(&mut parser).map_err(|mistake| mistake.at(start))?));
+        }
+        if !parser.consume_token(&Token::Comma) && parser.peek_token_ref().token != Token::EOF {
+            return Ok(parser.expected("a comma before the next column", parser.peek_token())?);
+        }
+    }
+    if schema.columns.is_empty() {
+        return Err(Mistake::new("declare at least one column, such as `id BIGINT`"));
+    }
+    Ok(schema)
+}
+
+fn definition(parser: &mut Parser) -> Result<Definition> {
+    let definition = if take(parser, &["AS"]) {
+        Definition::Computed(Box::new(screen(parser.parse_expr()?)?))
+    } else {
+        let next = parser.peek_token();
+        if let Some(name) = ["ARRAY", "MAP", "MULTISET", "ROW"].iter().find(|name| is_word(&next.token, name)) {
+            return Err(types::unknown(name).at(next.span));
+        }
+        let SqlType { data_type, .. } = SqlType::try_from(&parser.parse_data_type()?).map_err(|m| m.at(next.span))?;
+        Definition::Stored { data_type, nullable: take(parser, &["NULL"]) || !take(parser, &["NOT", "NULL"]) }
+    };
+    let next = parser.peek_token_ref().span;
+    if take(parser, &["METADATA"]) {
+        return Err(Mistake::unsupported("a METADATA column").at(next));
+    }
+    refuse_constraints(parser)?;
+    if take(parser, &["COMMENT"]) {
+        parser.parse_literal_string()?;
+    }
+    Ok(definition)
+}
+
+fn refuse_constraints(parser: &mut Parser) -> Result<()> {
+    let next = parser.peek_token_ref().span;
+    if take(parser, &["PRIMARY", "KEY"]) || take(parser, &["CONSTRAINT"]) {
+        return Err(Mistake::unsupported("PRIMARY KEY").at(next));
+    }
+    Ok(())
+}

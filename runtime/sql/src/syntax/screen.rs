@@ -1,0 +1,284 @@
+//! Refuses by name the syntax that Weir does not implement, and spells the rest so that DataFusion gives it
+//! Flink's meaning. DataFusion drops some clauses without a word, so this is a list of what is allowed.
+
+use std::ops::ControlFlow;
+
+use datafusion_sql::sqlparser::ast::{
+    BinaryOperator as Op, CastKind, DataType, DuplicateTreatment, ExactNumberInfo, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, ObjectName, Query, Select,
+    SelectItem, SetExpr, Spanned, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
+};
+use weir_format::excerpt;
+
+use super::dialect::{TABLE_ARGUMENT, parser};
+use super::types::SqlType;
+use crate::expr::{MAX_DEPTH, check_function};
+use crate::refusal::{Mistake, Result};
+
+pub fn screen<T: VisitMut>(mut syntax: T) -> Result<T> {
+    // The depth comes first, since finding a place for any other mistake walks the tree by recursion.
+    syntax.visit(&mut Depth(0)).break_value().map_or(Ok(()), Err)?;
+    syntax.visit(&mut Screen { window_arguments: Vec::new() }).break_value().map_or(Ok(()), Err)?;
+    Ok(syntax)
+}
+
+fn flow(result: Result<()>) -> ControlFlow<Mistake> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+fn refuse_any(clauses: &[(bool, &str)], syntax: &impl Spanned) -> Result<()> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, name)) => Err(Mistake::unsupported(name).at(syntax.span())),
+        None => Ok(()),
+    }
+}
+
+struct Depth(usize);
+
+impl VisitorMut for Depth {
+    type Break = Mistake;
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Mistake> {
+        self.0 += 1;
+        if self.0 > MAX_DEPTH {
+            let message = format!("an expression chains more than {MAX_DEPTH} operators; use IN for a long list");
+            return ControlFlow::Break(Mistake::new(message));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Mistake> {
+        self.0 -= 1;
+        ControlFlow::Continue(())
+    }
+}
+
+struct Screen {
+    /// For each query or table being visited, whether it is a table function. Its arguments are not
+    /// ordinary expressions; the catalog checks them.
+    window_arguments: Vec<bool>,
+}
+
+impl VisitorMut for Screen {
+    type Break = Mistake;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Mistake> {
+        self.window_arguments.push(false);
+        let body = match &*query.body {
+            SetExpr::Select(_) | SetExpr::Query(_) => None,
+            SetExpr::SetOperation { op, .. } => Some(op.to_string()),
+            SetExpr::Values(_) => Some("VALUES".into()),
+            _ => Some("a query other than SELECT".into()),
+        };
+        let clauses = [
+            (body.is_some(), body.as_deref().unwrap_or_default()),
+            (query.with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE"),
+            (query.order_by.is_some(), "ORDER BY"),
+            (query.limit_clause.is_some() || query.fetch.is_some(), "LIMIT"),
+            (!query.locks.is_empty() || query.for_clause.is_some(), "FOR"),
+            (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS or FORMAT"),
+        ];
+        flow(refuse_any(&clauses, query))
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Mistake> {
+        self.window_arguments.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Mistake> {
+        for (index, item) in select.projection.iter_mut().enumerate() {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+            {
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(format!("EXPR${index}")) };
+            }
+        }
+        let plain_groups = matches!(&select.group_by, GroupByExpr::Expressions(_, modifiers) if modifiers.is_empty());
+        let clauses = [
+            (select.from.is_empty(), "SELECT without FROM"),
+            (select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty()), "JOIN"),
+            (select.distinct.is_some(), "SELECT DISTINCT"),
+            (select.top.is_some(), "TOP"),
+            (select.into.is_some(), "SELECT INTO"),
+            (!select.lateral_views.is_empty(), "LATERAL VIEW"),
+            (select.prewhere.is_some(), "PREWHERE"),
+            (!select.connect_by.is_empty(), "CONNECT BY"),
+            (!plain_groups, "this form of GROUP BY"),
+            (!select.cluster_by.is_empty(), "CLUSTER BY"),
+            (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
+            (!select.sort_by.is_empty(), "SORT BY"),
+            (!select.named_window.is_empty(), "WINDOW"),
+            (select.qualify.is_some(), "QUALIFY"),
+        ];
+        flow(refuse_any(&clauses, select))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Mistake> {
+        if let TableFactor::Table { name, alias, args: Some(arguments), .. } = table {
+            let expr = call(name.clone(), std::mem::take(&mut arguments.args));
+            *table = TableFactor::TableFunction { expr, alias: alias.take() };
+        }
+        self.window_arguments.push(matches!(table, TableFactor::TableFunction { .. }));
+        let plain = match &*table {
+            TableFactor::Table { with_hints, version, with_ordinality, partitions, sample, .. } => {
+                with_hints.is_empty()
+                    && version.is_none()
+                    && !with_ordinality
+                    && partitions.is_empty()
+                    && sample.is_none()
+            }
+            TableFactor::Derived { lateral, sample, .. } => !lateral && sample.is_none(),
+            TableFactor::TableFunction { .. } => true,
+            _ => false,
+        };
+        if plain {
+            return ControlFlow::Continue(());
+        }
+        ControlFlow::Break(Mistake::unsupported(format!("`{}`", excerpt(&table.to_string()))).at(table.span()))
+    }
+
+    fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Mistake> {
+        self.window_arguments.pop();
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Mistake> {
+        if self.window_arguments.last() == Some(&true) {
+            return ControlFlow::Continue(());
+        }
+        flow(allow(expr).map_err(|mistake| mistake.at(expr.span())))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Mistake> {
+        flow(respell(expr).map_err(|mistake| mistake.at(expr.span())))
+    }
+}
+
+fn allow(expr: &Expr) -> Result<()> {
+    let what = match expr {
+        Expr::Function(function) => return allow_function(function),
+        Expr::Value(value) => match value.value {
+            Value::Number(..) | Value::SingleQuotedString(_) | Value::Boolean(_) | Value::Null => return Ok(()),
+            _ => format!("the literal {}", excerpt(&value.to_string())),
+        },
+        Expr::BinaryOp { op, .. } => match op {
+            Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo | Op::StringConcat => return Ok(()),
+            Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq | Op::And | Op::Or => return Ok(()),
+            _ => format!("the operator {op}"),
+        },
+        Expr::Identifier(_)
+        | Expr::CompoundIdentifier(_)
+        | Expr::Nested(_)
+        | Expr::IsTrue(_)
+        | Expr::IsNotTrue(_)
+        | Expr::IsFalse(_)
+        | Expr::IsNotFalse(_)
+        | Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsUnknown(_)
+        | Expr::IsNotUnknown(_)
+        | Expr::IsDistinctFrom(..)
+        | Expr::IsNotDistinctFrom(..)
+        | Expr::InList { .. }
+        | Expr::Between { .. }
+        | Expr::Case { .. }
+        | Expr::Interval(_)
+        | Expr::TypedString(_)
+        | Expr::Like { any: false, .. }
+        | Expr::UnaryOp { op: UnaryOperator::Plus | UnaryOperator::Minus | UnaryOperator::Not, .. }
+        | Expr::Cast { kind: CastKind::Cast | CastKind::TryCast, format: None, .. } => return Ok(()),
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => "a subquery in an expression".into(),
+        Expr::Prefixed { prefix, .. } if prefix.value == TABLE_ARGUMENT => "TABLE outside a window function".into(),
+        _ => format!("`{}`", excerpt(&expr.to_string())),
+    };
+    Err(Mistake::unsupported(what))
+}
+
+fn allow_function(function: &Function) -> Result<()> {
+    refuse_any(&[(function.over.is_some(), "OVER")], &function.name)?;
+    let is_aggregate = check_function(&call_name(&function.name))?;
+    let FunctionArguments::List(list) = &function.args else {
+        return Err(Mistake::new(format!("{} needs its arguments in brackets", function.name)));
+    };
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => call_name(&function.name) == "COUNT",
+        other => matches!(other, FunctionArg::Unnamed(FunctionArgExpr::Expr(_))),
+    };
+    let has_clause = !list.clauses.is_empty()
+        || !function.within_group.is_empty()
+        || function.null_treatment.is_some()
+        || function.parameters != FunctionArguments::None
+        || (function.filter.is_some() && !is_aggregate);
+    let clauses = [
+        (list.duplicate_treatment == Some(DuplicateTreatment::Distinct), "DISTINCT in an aggregate"),
+        (has_clause, "this clause of a function"),
+        (!list.args.iter().all(plain), "a named argument, or * outside COUNT,"),
+        (list.args.is_empty(), "this function without arguments"),
+    ];
+    refuse_any(&clauses, &function.name)
+}
+
+/// A function's name in the case that Weir lists it in.
+pub fn call_name(name: &ObjectName) -> String {
+    name.to_string().trim_matches('`').to_uppercase()
+}
+
+fn call(name: ObjectName, args: Vec<FunctionArg>) -> Expr {
+    Expr::Function(Function {
+        name,
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}
+
+/// DataFusion leaves a cast out of an expression's name, so it would take `SUM(CAST(x AS DOUBLE))` for `SUM(x)`.
+/// A cast therefore becomes a call of a function whose name holds the type.
+fn cast(keyword: &str, value: Expr, to: &DataType) -> Result<Expr> {
+    SqlType::try_from(to)?;
+    let name = Ident::with_quote('`', format!("{keyword} AS {to}"));
+    Ok(call(name.into(), vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(value))]))
+}
+
+/// For the name of a cast's function: its keyword and its type.
+pub fn cast_target(name: &str) -> Option<(&str, SqlType)> {
+    let (keyword, to) = name.split_once(" AS ")?;
+    Some((keyword, SqlType::try_from(&parser(to).ok()?.parse_data_type().ok()?).ok()?))
+}
+
+fn respell(expr: &mut Expr) -> Result<()> {
+    let text = |text: &str, span| Expr::Value(Value::SingleQuotedString(text.into()).with_span(span));
+    match expr {
+        Expr::Cast { kind, expr: value, data_type, .. } => {
+            let value = std::mem::replace(&mut **value, Expr::value(Value::Null));
+            *expr = cast(if *kind == CastKind::TryCast { "TRY_CAST" } else { "CAST" }, value, data_type)?;
+        }
+        Expr::TypedString(typed) => {
+            let value = typed.value.clone().into_string().unwrap_or_default();
+            if let DataType::Timestamp(digits @ None, _) = &mut typed.data_type {
+                *digits = Some(value.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(9) as u64));
+            }
+            *expr = cast("CAST", text(&value, typed.value.span), &typed.data_type)?;
+        }
+        // A literal with an exponent is a DOUBLE, where DataFusion would make a decimal of it.
+        Expr::Value(value) => {
+            if let Value::Number(number, _) = &value.value
+                && number.contains(['e', 'E'])
+            {
+                *expr = cast("CAST", text(number, value.span), &DataType::Double(ExactNumberInfo::None))?;
+            }
+        }
+        Expr::Function(Function { args: FunctionArguments::List(list), .. }) => {
+            if let [FunctionArg::Unnamed(star @ FunctionArgExpr::Wildcard)] = &mut list.args[..] {
+                *star = FunctionArgExpr::Expr(Expr::value(Value::Boolean(true)));
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}

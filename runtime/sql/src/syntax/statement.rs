@@ -1,0 +1,69 @@
+//! The statements of a job's `sql`.
+
+use datafusion_sql::sqlparser::ast::{Ident, Query};
+use datafusion_sql::sqlparser::keywords::Keyword;
+use datafusion_sql::sqlparser::parser::{IsOptional, Parser};
+use datafusion_sql::sqlparser::tokenizer::Token;
+
+use super::dialect::{parser, take};
+use super::screen::screen;
+use crate::refusal::{Mistake, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    CreateView,
+    Insert,
+}
+
+pub struct Statement {
+    pub verb: Verb,
+    /// The view or the sink.
+    pub name: Ident,
+    /// The names in brackets after it, if any.
+    pub columns: Vec<Ident>,
+    pub query: Box<Query>,
+}
+
+/// Flink's ways to make one job of several inserts, which here they always are.
+const STATEMENT_SET: [&[&str]; 3] =
+    [&["EXECUTE", "STATEMENT", "SET", "BEGIN"], &["BEGIN", "STATEMENT", "SET"], &["END"]];
+
+pub fn parse_statements(text: &str) -> Result<Vec<Statement>> {
+    let mut parser = parser(text)?;
+    let mut statements = Vec::new();
+    while parser.peek_token_ref().token != Token::EOF {
+        if parser.consume_token(&Token::SemiColon) || STATEMENT_SET.iter().any(|words| take(&mut parser, words)) {
+            continue;
+        }
+        let start = parser.peek_token_ref().span;
+        statements.push(statement(&mut parser).map_err(|mistake| mistake.at(start))?);
+        if !matches!(parser.peek_token_ref().token, Token::SemiColon | Token::EOF) {
+            return Ok(parser.expected("a semicolon, or more of the query", parser.peek_token())?);
+        }
+    }
+    Ok(statements)
+}
+
+fn statement(parser: &mut Parser) -> Result<Statement> {
+    let verb = if take(parser, &["INSERT", "INTO"]) {
+        Verb::Insert
+    } else if take(parser, &["CREATE", "VIEW"]) || take(parser, &["CREATE", "TEMPORARY", "VIEW"]) {
+        take(parser, &["IF", "NOT", "EXISTS"]);
+        Verb::CreateView
+    } else if take(parser, &["CREATE", "TABLE"]) || take(parser, &["CREATE", "TEMPORARY", "TABLE"]) {
+        return Err(Mistake::new("CREATE TABLE does not go here; declare the table in spec.sources or spec.sinks"));
+    } else {
+        let found = parser.peek_token();
+        return Err(Mistake::new(format!("a statement starts with INSERT INTO or CREATE VIEW, not with {found}")));
+    };
+    let name = parser.parse_identifier()?;
+    // A bracket may also open the query.
+    let columns = parser.maybe_parse(|parser| parser.parse_parenthesized_column_list(IsOptional::Mandatory, false))?;
+    if verb == Verb::CreateView {
+        if take(parser, &["COMMENT"]) {
+            parser.parse_literal_string()?;
+        }
+        parser.expect_keyword_is(Keyword::AS)?;
+    }
+    Ok(Statement { verb, name, columns: columns.unwrap_or_default(), query: screen(parser.parse_query()?)? })
+}

@@ -1,0 +1,90 @@
+//! Flink's type names.
+
+use arrow::datatypes::DataType;
+use datafusion_sql::sqlparser::ast::{CharacterLength, DataType as Sql, ExactNumberInfo, TimezoneInfo};
+use weir_format::types::{TIME, timestamp, unit};
+
+use crate::refusal::{Mistake, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SqlType {
+    pub data_type: DataType,
+    pub length: Length,
+}
+
+/// What a `CAST` to a character type does to its text. Columns ignore it, as Flink's do by default.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Length {
+    Any,
+    AtMost(u64),
+    Exactly(u64),
+}
+
+/// The longest `CHAR`, to which every value would be padded.
+const MAX_CHAR: u64 = 10_000;
+
+impl TryFrom<&Sql> for SqlType {
+    type Error = Mistake;
+
+    fn try_from(sql: &Sql) -> Result<Self> {
+        let characters = |length: &Option<CharacterLength>| match length {
+            Some(CharacterLength::IntegerLength { length, .. }) => Some(*length),
+            _ => None,
+        };
+        let stamp = |digits: Option<u64>, instant| match digits.unwrap_or(6) {
+            digits @ ..=9 => Ok(timestamp(unit(digits), instant)),
+            _ => Err(Mistake::new(format!("{sql} is too precise; a timestamp has at most 9 digits"))),
+        };
+        let mut length = Length::Any;
+        let data_type = match sql {
+            Sql::Boolean => DataType::Boolean,
+            Sql::TinyInt(None) => DataType::Int8,
+            Sql::SmallInt(None) => DataType::Int16,
+            Sql::Int(None) | Sql::Integer(None) => DataType::Int32,
+            Sql::BigInt(None) => DataType::Int64,
+            Sql::Float(ExactNumberInfo::None) | Sql::Real => DataType::Float32,
+            Sql::Double(ExactNumberInfo::None) | Sql::DoublePrecision => DataType::Float64,
+            Sql::Decimal(size) | Sql::Dec(size) | Sql::Numeric(size) => {
+                let (precision, scale) = match *size {
+                    ExactNumberInfo::None => (10, 0),
+                    ExactNumberInfo::Precision(precision) => (precision, 0),
+                    ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+                };
+                if !(1..=38).contains(&precision) || !(0..=precision as i64).contains(&scale) {
+                    return Err(Mistake::new(format!("{sql} needs a precision of 1 to 38, and a scale of 0 to that")));
+                }
+                DataType::Decimal128(precision as u8, scale as i8)
+            }
+            Sql::String(None) => DataType::Utf8,
+            Sql::Varchar(size) | Sql::CharVarying(size) | Sql::CharacterVarying(size) => {
+                length = characters(size).map_or(Length::Any, Length::AtMost);
+                DataType::Utf8
+            }
+            Sql::Char(size) | Sql::Character(size) => {
+                let size = characters(size).unwrap_or(1);
+                if size > MAX_CHAR {
+                    return Err(Mistake::new(format!("a CHAR holds at most {MAX_CHAR} characters; use STRING")));
+                }
+                length = Length::Exactly(size);
+                DataType::Utf8
+            }
+            Sql::Date => DataType::Date32,
+            Sql::Time(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
+            Sql::Timestamp(digits, zone) => {
+                stamp(*digits, matches!(zone, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz))?
+            }
+            Sql::Custom(name, digits) if name.to_string().eq_ignore_ascii_case("TIMESTAMP_LTZ") && digits.len() < 2 => {
+                stamp(digits.first().map(|digits| digits.parse().unwrap_or(u64::MAX)), true)?
+            }
+            _ => return Err(unknown(&sql.to_string())),
+        };
+        Ok(Self { data_type, length })
+    }
+}
+
+pub fn unknown(name: &str) -> Mistake {
+    Mistake::new(format!(
+        "the type {name} is not supported; use BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL, \
+         STRING (which also takes nested JSON), DATE, TIME, TIMESTAMP or TIMESTAMP_LTZ"
+    ))
+}
