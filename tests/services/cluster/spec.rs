@@ -10,7 +10,7 @@ use weir_tests::process::output;
 use weir_tests::repository;
 use weir_tests::wait::until;
 
-/// Every event of a test goes into the same result, so each step also shows that the open window survived it.
+/// Too few events to fill a window, so the final rows show that its state survived every step of a test.
 const SOME: usize = 500;
 
 #[test]
@@ -42,7 +42,14 @@ fn replicas_and_suspend_add_and_remove_pods() -> Result<()> {
     job.spec()["suspend"] = json!(true);
     apply(&job.manifest)?;
     applied.await_state("Suspended", "Suspended")?;
-    ensure!(applied.pods()?.is_empty(), "a suspended job has pods");
+    // A pod that has exited stays listed until the kubelet has cleaned up after it.
+    for pod in applied.pods()? {
+        assert_eq!(pod.0["status"]["phase"], "Succeeded", "{} of a suspended job", pod.name());
+    }
+    until(|| {
+        ensure!(applied.pods()?.is_empty(), "a suspended job has pods");
+        Ok(())
+    })?;
     job.send(SOME, 0..6)?;
 
     job.spec()["suspend"] = json!(false);
