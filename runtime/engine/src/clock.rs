@@ -1,11 +1,16 @@
 //! Time, and work that takes it.
 
 use std::sync::mpsc::{Receiver, TryRecvError, sync_channel};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 pub trait Clock: Send + Sync {
     /// Time since some start. It never goes back.
     fn now(&self) -> Duration;
+
+    /// Milliseconds from 1970. Workers may disagree on it.
+    fn date(&self) -> i64;
+
+    fn random(&self) -> u64;
 
     /// Runs work that may block, without holding up the caller.
     fn later(&self, work: Box<dyn FnOnce() + Send>);
@@ -22,6 +27,14 @@ impl Default for SystemClock {
 impl Clock for SystemClock {
     fn now(&self) -> Duration {
         self.0.elapsed()
+    }
+
+    fn date(&self) -> i64 {
+        SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+    }
+
+    fn random(&self) -> u64 {
+        fastrand::u64(..)
     }
 
     /// The caller may be parked in its log's `poll`, so it is woken for the result.

@@ -24,6 +24,9 @@ pub enum Error {
     /// The spec does not fit what the job has stored.
     #[error("{0}")]
     Misfit(String),
+    /// Something on this worker's own side broke, such as its disk. Start again, as often as `restart` allows.
+    #[error("{0}")]
+    Failed(String),
     /// Going on would give wrong results.
     #[error("{0}")]
     Stopped(String),
@@ -59,7 +62,7 @@ impl Error {
             Self::TopicMissing(_) => Reason::TopicMissing,
             Self::PrefixInUse(_) => Reason::PrefixInUse,
             Self::Misfit(_) => Reason::InvalidSpec,
-            Self::Stopped(_) => Reason::Stopped,
+            Self::Failed(_) | Self::Stopped(_) => Reason::Stopped,
         };
         Some(Problem { reason, message: self.to_string() })
     }

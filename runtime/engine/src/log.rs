@@ -42,18 +42,29 @@ pub enum Destination {
     Shard(TaskId),
 }
 
+/// Records for one destination. An empty value is a tombstone.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// One for each value, if the destination is a sink with a key.
+    pub keys: Option<Values>,
+    pub values: Values,
+}
+
 /// Output, and the progress of every task that had a part in it.
 #[derive(Default)]
 pub struct Transaction {
-    pub records: Vec<(Destination, Values)>,
+    pub records: Vec<(Destination, Batch)>,
     pub dead_letters: Vec<DeadLetter>,
     pub progress: Vec<(TaskId, Progress)>,
 }
 
 /// One worker's membership of a job's groups, and its way to read and write.
 pub trait Log: Send {
-    /// What has happened, waiting up to `wait` for anything. With `records` false, records stay in the log.
-    fn poll(&mut self, wait: Duration, records: bool) -> Result<Vec<Event>>;
+    /// What has happened, waiting up to `wait` for anything. Only the stages marked in `wanted` hand over records.
+    fn poll(&mut self, wait: Duration, wanted: &[bool]) -> Result<Vec<Event>>;
+
+    /// Holds back the records of a task that is being read, or lets them come again. None is lost or repeated.
+    fn pause(&mut self, task: TaskId, paused: bool) -> Result<()>;
 
     /// Starts to hand over a task's committed records from `offset`. It fails if that is out of range.
     fn read(&mut self, task: TaskId, offset: i64) -> Result<()>;
@@ -82,6 +93,9 @@ pub trait Store: Send + Sync {
 
     /// The final word on tasks that are now the caller's: it waits for their former holders' transactions.
     fn load(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Option<Progress>>>;
+
+    /// Deletes a shard's records before an offset.
+    fn trim(&self, task: TaskId, before: i64) -> Result<()>;
 
     /// Some recent committed progress of each task, at once.
     fn peek(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Option<Progress>>>;
