@@ -18,6 +18,8 @@ pub struct Report {
     pub dead_letters: u64,
     /// The oldest open window and what it waits for, while no row arrives.
     pub waiting: Option<String>,
+    /// A sentence while the snapshot store fails. The job runs on.
+    pub snapshot_problem: Option<String>,
 }
 
 /// Why a worker does not run.

@@ -8,6 +8,11 @@ pub const MAX_SHARDS: u32 = 1024;
 pub const MAX_REPLICAS: u32 = 1024;
 pub const MAX_TABLES: usize = 64;
 pub const MAX_SKIPS: usize = 1000;
+pub const MAX_KEY_COLUMNS: usize = 64;
+pub const MAX_COLUMN_NAME: usize = 256;
+pub const MAX_UPLOADS: u32 = 64;
+/// The most that Kubernetes' `int32` holds.
+pub const MAX_COUNT: u32 = i32::MAX as u32;
 // Kafka's protocol carries these two as signed numbers.
 pub const MAX_PARTITION: u32 = i32::MAX as u32;
 pub const MAX_REPLICATION: u16 = i16::MAX as u16;
@@ -50,6 +55,17 @@ pub fn rule(cel: &str, fix: &str) -> Value {
 /// A rule on the whole spec, whose refusal points at the field `path`.
 pub fn rule_at(path: &str, cel: &str, fix: &str) -> Value {
     json!({"rule": cel, "message": fix, "fieldPath": path})
+}
+
+// CEL's `duration` knows no days. Reading them as hours changes nothing about these two comparisons.
+pub fn at_least_a_second(schema: &mut Schema) {
+    let rule = rule("duration(self.replace('d', 'h')) >= duration('1s')", SECOND_FIX);
+    schema.insert("x-kubernetes-validations".into(), json!([rule]));
+}
+
+pub fn above_zero(schema: &mut Schema) {
+    let rule = rule("duration(self.replace('d', 'h')) > duration('0s')", ZERO_FIX);
+    schema.insert("x-kubernetes-validations".into(), json!([rule]));
 }
 
 fn made_of(text: &str, punctuation: &str) -> bool {
@@ -99,16 +115,61 @@ pub const IMAGE: Text = Text {
     fix: "write an image reference, such as localhost/weir:0.1.0",
 };
 
+/// Without `@`, `?` and `#` a URL cannot carry a credential, so messages may quote one that has passed.
+pub const STATE_URL: Text = Text {
+    max_bytes: 512,
+    cel: "self.matches('^((s3|gs|az)://[A-Za-z0-9._-]+|hdfs://[A-Za-z0-9._-]+(:[0-9]+)?|file:///[A-Za-z0-9._=+-]+)\
+          (/[A-Za-z0-9._=+-]+)*/?$') && !self.matches('/[.][.]?(/|$)')",
+    accepts: is_state_url,
+    fix: "write s3://bucket/path, gs://bucket/path, az://container/path, hdfs://host:port/path or file:///path, \
+          in letters, digits and `._=+-`, with no credentials or query",
+};
+
+fn is_state_url(url: &str) -> bool {
+    let Some((scheme, rest)) = url.split_once("://") else { return false };
+    let mut parts = rest.strip_suffix('/').unwrap_or(rest).split('/');
+    let host = parts.next().unwrap_or_default();
+    let host_fits = match (scheme, host.split_once(':')) {
+        ("s3" | "gs" | "az" | "hdfs", None) => made_of(host, "._-"),
+        ("hdfs", Some((host, port))) => {
+            made_of(host, "._-") && !port.is_empty() && port.bytes().all(|b| b.is_ascii_digit())
+        }
+        ("file", None) => host.is_empty() && parts.clone().next().is_some(),
+        _ => false,
+    };
+    host_fits && parts.all(|part| made_of(part, "._=+-")) && !rest.split('/').any(|part| matches!(part, "." | ".."))
+}
+
+pub const SECRET_NAME: Text = Text {
+    max_bytes: 253,
+    cel: "self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')",
+    accepts: |name| name.split('.').all(JOB_NAME.accepts),
+    fix: "name a Secret, in lower-case letters, digits and inner `-` and `.`",
+};
+
 pub const TIME_ZONE: Text = not_blank(64, "name a time zone, such as UTC or Europe/Berlin");
 pub const BROKERS: Text = not_blank(4096, "name at least one broker, as host:port");
 pub const SQL: Text = not_blank(256 << 10, "write at least one INSERT INTO statement");
 pub const COLUMNS: Text = not_blank(64 << 10, "declare at least one column, such as `id BIGINT`");
 
-pub const IDLE_TIMEOUT_FIX: &str = "make it at least 1s";
+pub const SECOND_FIX: &str = "make it at least 1s";
+pub const ZERO_FIX: &str = "make it longer than 0s";
+pub const KEY_FIX: &str = "name each column of the key once";
+pub const UNUSED_SECRET_FIX: &str = "set `url` to the store that the Secret is for, or leave `secretRef` out";
 pub const THROUGH_FIX: &str = "make `through` at least `offset`, or leave it out to skip one record";
 pub const SKIP_SOURCE_FIX: &str = "set each `source` to the name of one of spec.sources";
 pub const TABLE_CLASH_FIX: &str = "give each source and sink a name of its own";
 pub const DEAD_LETTER_LOOP_FIX: &str = "choose a topic that the job does not read, or its dead letters would come back";
+
+/// A sink's key. As a set, the API server refuses a column that is named twice.
+pub fn key(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "maxItems": MAX_KEY_COLUMNS,
+        "x-kubernetes-list-type": "set",
+        "items": {"type": "string", "minLength": 1, "maxLength": MAX_COLUMN_NAME},
+    })
+}
 
 /// Kubernetes' `ResourceRequirements` without `claims`, which refer to a part of the pod that a job cannot set.
 pub fn resources(_: &mut SchemaGenerator) -> Schema {

@@ -55,6 +55,15 @@ pub struct StreamJobSpec {
     /// What happens to a record that cannot be decoded, fails an expression or is late.
     #[serde(default)]
     pub dead_letters: DeadLetters,
+    /// Where snapshots of the job's state go, and how long state is kept.
+    #[serde(default)]
+    pub state: State,
+    /// When shards take snapshots. Output never waits for one: they bound the log that a recovery replays.
+    #[serde(default)]
+    pub checkpoints: Checkpoints,
+    /// Restarts after a fault of the worker itself, such as a full disk. A broker outage uses none.
+    #[serde(default)]
+    pub restart: Restart,
     /// The zone in which a `TIMESTAMP_LTZ` is read, shown and cut into windows, such as `Europe/Berlin`.
     #[serde(default = "utc")]
     #[schemars(transform = rules::TIME_ZONE.constrain())]
@@ -147,15 +156,12 @@ pub struct Source {
     /// How values are read.
     #[serde(default)]
     pub format_options: SourceFormatOptions,
-    /// The inside of a Flink `CREATE TABLE`: columns, computed columns and a `WATERMARK`.
+    /// The inside of a Flink `CREATE TABLE`: columns, computed columns, a `WATERMARK` and a `PRIMARY KEY`.
     #[schemars(transform = rules::COLUMNS.constrain())]
     pub schema: String,
     /// How long a silent partition holds back the windows that other partitions have closed.
     #[serde(default = "default_idle_timeout")]
-    // CEL's `duration` knows no days. Reading them as hours changes nothing about this comparison.
-    #[schemars(extend("x-kubernetes-validations" = [
-        rule("duration(self.replace('d', 'h')) >= duration('1s')", rules::IDLE_TIMEOUT_FIX),
-    ]))]
+    #[schemars(transform = rules::at_least_a_second)]
     pub idle_timeout: Interval,
     /// Lets event time run on with the clock while every partition is silent, so that the last windows
     /// close. Rows that then arrive for them are late.
@@ -172,7 +178,12 @@ pub struct Sink {
     /// The topic to write. It must exist.
     pub kafka: Topic,
     /// How a record's value is encoded.
-    pub format: Format,
+    pub format: SinkFormat,
+    /// The columns of a record's key. An updating query needs it, and gets upserts and tombstones.
+    /// For a query of one row, the list may be empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "rules::key")]
+    pub key: Option<Vec<String>>,
     /// How values are written.
     #[serde(default)]
     pub format_options: SinkFormatOptions,
@@ -193,6 +204,13 @@ pub struct Topic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Format {
+    Json,
+    DebeziumJson,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SinkFormat {
     Json,
 }
 
@@ -273,4 +291,81 @@ pub struct Skip {
     /// The last offset of a run of records that starts at `offset`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [
+    rule_at(".secretRef", "!has(self.secretRef) || has(self.url)", rules::UNUSED_SECRET_FIX),
+]))]
+pub struct State {
+    /// Where snapshots go: `s3://`, `gs://`, `az://`, `hdfs://` or `file://`, with no credentials or query.
+    /// Without it they go to a Kafka topic of the job. It is fixed once the job has run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::STATE_URL.constrain())]
+    pub url: Option<String>,
+    /// A Secret whose keys become the pods' environment variables, such as `AWS_ACCESS_KEY_ID`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// State of running aggregates, joins and tables that was not written for this long is forgotten.
+    /// By default it is kept for ever.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = rules::at_least_a_second)]
+    pub ttl: Option<Interval>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct SecretRef {
+    /// The Secret's name, in the job's namespace.
+    #[schemars(transform = rules::SECRET_NAME.constrain())]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Checkpoints {
+    /// How often a shard that has changed takes a snapshot. It takes one sooner when much log has piled up.
+    #[schemars(transform = rules::above_zero)]
+    pub interval: Interval,
+    /// The least time between the end of one snapshot of a shard and its next.
+    pub min_pause: Interval,
+    /// How long a snapshot may take before it counts as failed.
+    #[schemars(transform = rules::at_least_a_second)]
+    pub timeout: Interval,
+    /// The number of snapshots that one worker uploads at once.
+    #[schemars(range(min = 1, max = rules::MAX_UPLOADS), extend("format" = "int32"))]
+    pub concurrency: u32,
+    /// The number of failures in a row after which the worker fails. By default it bears any number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = rules::MAX_COUNT), extend("format" = "int32"))]
+    pub tolerable_failures: Option<u32>,
+}
+
+impl Default for Checkpoints {
+    fn default() -> Self {
+        Self {
+            interval: Interval(Duration::from_secs(30)),
+            min_pause: Interval(Duration::from_secs(2)),
+            timeout: Interval(Duration::from_mins(10)),
+            concurrency: 2,
+            tolerable_failures: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Restart {
+    /// How many times the worker starts again before it stops for good.
+    #[schemars(range(max = rules::MAX_COUNT), extend("format" = "int32"))]
+    pub attempts: u32,
+    /// The wait before each attempt.
+    pub delay: Interval,
+}
+
+impl Default for Restart {
+    fn default() -> Self {
+        Self { attempts: 3, delay: Interval(Duration::from_secs(10)) }
+    }
 }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::rules::{self, Text};
-use crate::{StreamJob, StreamJobSpec};
+use crate::{Interval, StreamJob, StreamJobSpec};
 
 impl StreamJob {
     /// Checks the job's name, then its spec as [`StreamJobSpec::validate`] does.
@@ -29,6 +29,8 @@ impl StreamJobSpec {
         self.validate_tables()?;
         text("spec.sql", &self.sql, rules::SQL)?;
         self.validate_dead_letters()?;
+        self.validate_state()?;
+        self.validate_recovery()?;
         text("spec.timeZone", &self.time_zone, rules::TIME_ZONE)?;
         within("spec.maxParallelism", self.max_parallelism, 1..=rules::MAX_SHARDS)?;
         self.validate_pods()
@@ -49,13 +51,11 @@ impl StreamJobSpec {
         for (i, source) in self.sources.iter().enumerate() {
             let place = format!("spec.sources[{i}]");
             table(&place, &source.name, &source.kafka.topic, Some(&source.schema))?;
-            if source.idle_timeout.0 < Duration::from_secs(1) {
-                let timeout = String::from(source.idle_timeout);
-                return Err(format!("{place}.idleTimeout: {timeout} is too short; {}", rules::IDLE_TIMEOUT_FIX));
-            }
+            at_least_a_second(&format!("{place}.idleTimeout"), source.idle_timeout)?;
         }
         for (i, sink) in self.sinks.iter().enumerate() {
             table(&format!("spec.sinks[{i}]"), &sink.name, &sink.kafka.topic, sink.schema.as_deref())?;
+            key(&format!("spec.sinks[{i}].key"), sink.key.as_deref().unwrap_or_default())?;
         }
         Ok(())
     }
@@ -87,6 +87,36 @@ impl StreamJobSpec {
             }
         }
         Ok(())
+    }
+
+    fn validate_state(&self) -> Result<(), String> {
+        if let Some(url) = &self.state.url {
+            // A URL that is refused may hold a password, so it is not quoted.
+            if !(rules::STATE_URL.accepts)(url) {
+                return Err(format!("spec.state.url: it is not the URL of a store; {}", rules::STATE_URL.fix));
+            }
+            text("spec.state.url", url, rules::STATE_URL)?;
+        }
+        if let Some(secret) = &self.state.secret_ref {
+            text("spec.state.secretRef.name", &secret.name, rules::SECRET_NAME)?;
+            if self.state.url.is_none() {
+                return Err(format!("spec.state.secretRef: there is no `url`; {}", rules::UNUSED_SECRET_FIX));
+            }
+        }
+        self.state.ttl.map_or(Ok(()), |ttl| at_least_a_second("spec.state.ttl", ttl))
+    }
+
+    fn validate_recovery(&self) -> Result<(), String> {
+        let checkpoints = &self.checkpoints;
+        if checkpoints.interval.0.is_zero() {
+            return Err(format!("spec.checkpoints.interval: 0s is too short; {}", rules::ZERO_FIX));
+        }
+        at_least_a_second("spec.checkpoints.timeout", checkpoints.timeout)?;
+        within("spec.checkpoints.concurrency", checkpoints.concurrency, 1..=rules::MAX_UPLOADS)?;
+        if let Some(failures) = checkpoints.tolerable_failures {
+            within("spec.checkpoints.tolerableFailures", failures, 0..=rules::MAX_COUNT)?;
+        }
+        within("spec.restart.attempts", self.restart.attempts, 0..=rules::MAX_COUNT)
     }
 
     fn validate_pods(&self) -> Result<(), String> {
@@ -121,6 +151,26 @@ fn text(place: &str, value: &str, rule: Text) -> Result<(), String> {
     } else {
         Err(format!("{place}: {value:?} is not allowed; {}", rule.fix))
     }
+}
+
+fn key(place: &str, columns: &[String]) -> Result<(), String> {
+    entries(place, columns.len(), 0..=rules::MAX_KEY_COLUMNS)?;
+    for (i, column) in columns.iter().enumerate() {
+        if !(1..=rules::MAX_COLUMN_NAME).contains(&column.chars().count()) {
+            return Err(format!("{place}[{i}]: name a column, in 1 to {} characters", rules::MAX_COLUMN_NAME));
+        }
+        if columns[..i].contains(column) {
+            return Err(format!("{place}[{i}]: {column:?} is there twice; {}", rules::KEY_FIX));
+        }
+    }
+    Ok(())
+}
+
+fn at_least_a_second(place: &str, interval: Interval) -> Result<(), String> {
+    if interval.0 >= Duration::from_secs(1) {
+        return Ok(());
+    }
+    Err(format!("{place}: {} is too short; {}", String::from(interval), rules::SECOND_FIX))
 }
 
 fn within<N: PartialOrd + Display>(place: &str, value: N, range: RangeInclusive<N>) -> Result<(), String> {
