@@ -18,7 +18,7 @@ pub struct StreamJobStatus {
     pub observed_generation: Option<i64>,
     /// The job in one word.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub state: Option<State>,
+    pub state: Option<JobState>,
     /// The job in one sentence. The `Ready` condition has the further lines of a longer message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -38,7 +38,7 @@ pub struct StreamJobStatus {
 
 /// A job in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum State {
+pub enum JobState {
     /// Fewer pods than `replicas` run, and nothing is known to be in the way.
     Starting,
     /// The spec as it stands runs on all replicas.

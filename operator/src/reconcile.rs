@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use kube::runtime::controller::Action;
 use kube::{Client, ResourceExt};
-use weir_api::State;
+use weir_api::JobState;
 
 use crate::fetch::Stored;
 use crate::scrape::Scraper;
@@ -31,14 +31,14 @@ pub async fn reconcile(job: Arc<Stored>, context: Arc<Context>) -> kube::Result<
         .map_err(|elapsed| kube::Error::Service(io::Error::from(elapsed).into()))??;
     // What a pod says at /status changes with no event in Kubernetes, so it is polled.
     Ok(Action::requeue(Duration::from_secs(match state {
-        State::Starting | State::Updating | State::Suspending => 2,
-        State::Degraded | State::Failing => 5,
-        State::Running => 10,
-        State::Suspended => 60,
+        JobState::Starting | JobState::Updating | JobState::Suspending => 2,
+        JobState::Degraded | JobState::Failing => 5,
+        JobState::Running => 10,
+        JobState::Suspended => 60,
     })))
 }
 
-async fn pass(job: &Stored, context: &Context) -> kube::Result<State> {
+async fn pass(job: &Stored, context: &Context) -> kube::Result<JobState> {
     let Context { client, scraper, default_image } = context;
     let seen = fetch::fetch(client, scraper, job).await?;
     let applied = match decide::decide(job, &seen, default_image) {

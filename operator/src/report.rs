@@ -6,7 +6,7 @@ use kube::api::{Patch, PatchParams};
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
-use weir_api::{State, StreamJobStatus};
+use weir_api::{JobState, StreamJobStatus};
 
 use crate::build::OPERATOR;
 use crate::fetch::Stored;
@@ -59,7 +59,7 @@ fn status(old: &StreamJobStatus, summary: &Summary, generation: Option<i64>, now
             last_transition_time: unchanged.map_or(Time(now), |condition| condition.last_transition_time.clone()),
         }
     };
-    let is_ready = summary.state == State::Running;
+    let is_ready = summary.state == JobState::Running;
     let reason = summary.reason.map_or_else(|| format!("{:?}", summary.state), Into::into);
     let ready = condition("Ready", is_ready, &reason, &summary.message);
     let available = match summary.running {
@@ -86,7 +86,7 @@ fn status(old: &StreamJobStatus, summary: &Summary, generation: Option<i64>, now
 /// An Event marks a new state or a new trouble. Counts of pods on their way are not news.
 fn event(old: &StreamJobStatus, new: &StreamJobStatus) -> Option<Event> {
     let ready = find(new, "Ready")?;
-    let troubled = matches!(new.state, Some(State::Degraded | State::Failing));
+    let troubled = matches!(new.state, Some(JobState::Degraded | JobState::Failing));
     let same_reason = find(old, "Ready").is_some_and(|was| was.reason == ready.reason);
     if same_reason && (!troubled || old.message == new.message) {
         return None;
@@ -121,12 +121,12 @@ fn clip(text: &str, max_bytes: usize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use weir_api::State::*;
+    use weir_api::JobState::*;
 
     use super::*;
     use crate::fixtures::at;
 
-    fn summary(state: State, message: &str) -> Summary {
+    fn summary(state: JobState, message: &str) -> Summary {
         Summary {
             state,
             reason: matches!(state, Degraded | Failing).then_some("TopicMissing"),

@@ -1,6 +1,6 @@
 //! Sums up a job's pods as one state and one sentence. Pure.
 
-use weir_api::State;
+use weir_api::JobState;
 
 use crate::decide::{Plan, Revision};
 use crate::diagnose::{self, Trouble};
@@ -8,7 +8,7 @@ use crate::fetch::{Seen, Worker};
 
 #[derive(Clone, Debug)]
 pub struct Summary {
-    pub state: State,
+    pub state: JobState,
     /// That of the trouble, if there is any.
     pub reason: Option<&'static str>,
     pub message: String,
@@ -44,14 +44,14 @@ pub fn summarise(applied: Result<&Plan, &Trouble>, seen: &Seen) -> Summary {
     }
 }
 
-type Verdict = (State, Option<&'static str>, String);
+type Verdict = (JobState, Option<&'static str>, String);
 
 fn progress(plan: &Plan, seen: &Seen, running: usize) -> Verdict {
     if plan.job.spec.suspend {
         return match seen.workers.len() {
-            0 => (State::Suspended, None, "The job is suspended; set spec.suspend to false to carry on.".into()),
+            0 => (JobState::Suspended, None, "The job is suspended; set spec.suspend to false to carry on.".into()),
             left => {
-                (State::Suspending, None, format!("The job is suspended once {} stopped.", pods(left, "has", "have")))
+                (JobState::Suspending, None, format!("The job is suspended once {} stopped.", pods(left, "has", "have")))
             }
         };
     }
@@ -72,13 +72,13 @@ fn progress(plan: &Plan, seen: &Seen, running: usize) -> Verdict {
     }
     let (state, message) = if !earlier.is_empty() {
         let left = pods(earlier.len(), "has", "have");
-        (State::Updating, format!("The latest spec runs on {ready} of {wanted} replicas, and {left} an earlier one."))
+        (JobState::Updating, format!("The latest spec runs on {ready} of {wanted} replicas, and {left} an earlier one."))
     } else if ready < wanted {
-        (State::Starting, format!("The job runs on {ready} of {wanted} replicas so far."))
+        (JobState::Starting, format!("The job runs on {ready} of {wanted} replicas so far."))
     } else if latest.len() > wanted {
-        (State::Updating, format!("The job is going from {} replicas to {wanted}.", latest.len()))
+        (JobState::Updating, format!("The job is going from {} replicas to {wanted}.", latest.len()))
     } else {
-        (State::Running, format!("{} the job.", pods(ready, "runs", "run")))
+        (JobState::Running, format!("{} the job.", pods(ready, "runs", "run")))
     };
     (state, None, message)
 }
@@ -86,12 +86,12 @@ fn progress(plan: &Plan, seen: &Seen, running: usize) -> Verdict {
 /// `latest` and `earlier` count the pods that run the job despite the trouble.
 fn hindered(trouble: &Trouble, latest: usize, earlier: usize) -> Verdict {
     let (state, lead) = match (latest, earlier) {
-        (0, 0) => (State::Failing, String::new()),
-        (_, 0) => (State::Degraded, format!("Only {} the job. ", pods(latest, "runs", "run"))),
+        (0, 0) => (JobState::Failing, String::new()),
+        (_, 0) => (JobState::Degraded, format!("Only {} the job. ", pods(latest, "runs", "run"))),
         _ => {
             let extent = if latest == 0 { "does not run" } else { "runs only in part" };
             let going_on = pods(earlier, "goes", "go");
-            (State::Degraded, format!("The latest spec {extent}, and {going_on} on with an earlier one. "))
+            (JobState::Degraded, format!("The latest spec {extent}, and {going_on} on with an earlier one. "))
         }
     };
     (state, Some(trouble.reason), lead + &trouble.message)
@@ -104,7 +104,7 @@ fn pods(count: usize, singular: &str, plural: &str) -> String {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use weir_api::State::*;
+    use weir_api::JobState::*;
     use weir_api::{Reason, Report};
 
     use super::*;
