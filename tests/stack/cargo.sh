@@ -12,6 +12,9 @@ if [[ -d $STACK/rust/conda-meta ]]; then
   export "CARGO_TARGET_$(rustc --print host-tuple | tr a-z- A-Z_)_LINKER=cc"
 fi
 
+# Without it, the rocksdb crate compiles RocksDB's C++ from source.
+if [[ -e $STACK/rocksdb/lib/librocksdb.so ]]; then export ROCKSDB_LIB_DIR=${ROCKSDB_LIB_DIR:-$STACK/rocksdb/lib}; fi
+
 # Cargo knows a workspace's files by relative path and age, so it would take the artifacts of another
 # checkout for this one's whenever they are newer. Dependencies stay.
 if [[ -d $CARGO_TARGET_DIR && $(cat "$CARGO_TARGET_DIR/checkout" 2>/dev/null) != "$(pwd -P)" ]]; then

@@ -8,6 +8,8 @@ set -euo pipefail
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 DIR=${WEIR_STACK_DIR:-/var/tmp/weir-stack}/images
 BASE=localhost/weir-base:1 TAG=0.1.0
+# What the Containerfile would otherwise install in every build.
+PACKAGES=binutils,ca-certificates
 export PATH=$PATH:/usr/sbin:/sbin
 
 die() { echo "images.sh: $*" >&2; exit 1; }
@@ -22,7 +24,7 @@ build() {
 cmd_install() {
   local suite mirror
   suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-  [[ $(cat "$DIR/stamp" 2>/dev/null) == "$suite" ]] && return
+  [[ $(cat "$DIR/stamp" 2>/dev/null) == "$suite" && $(cat "$DIR/packages" 2>/dev/null) == "$PACKAGES" ]] && return
   apt-get update -qq
   mirror=$(apt-get indextargets --format "\$(REPO_URI)" "Codename: $suite" 'Component: main' 'Identifier: Packages' |
     sed -n 1p)
@@ -31,12 +33,13 @@ cmd_install() {
   mkdir -p "$DIR/base"
   echo "Making a base image of $suite, once." >&2
   # In a mount namespace, so that an interrupted run leaves nothing mounted.
-  unshare --mount debootstrap --variant=minbase "$suite" "$DIR/base/root" "$mirror" >"$DIR/debootstrap.log" 2>&1 ||
-    die "debootstrap failed; see $DIR/debootstrap.log"
+  unshare --mount debootstrap --variant=minbase --include="$PACKAGES" "$suite" "$DIR/base/root" "$mirror" \
+    >"$DIR/debootstrap.log" 2>&1 || die "debootstrap failed; see $DIR/debootstrap.log"
   rm -rf "$DIR"/base/root/{dev/*,var/cache/apt,var/lib/apt,usr/share/{doc,locale,man}}
   printf 'FROM scratch\nCOPY root /\n' >"$DIR/base/Containerfile"
   build --tag "$BASE" "$DIR/base"
   rm -rf "$DIR/base"
+  echo "$PACKAGES" >"$DIR/packages"
   echo "$suite" >"$DIR/stamp"
 }
 
@@ -47,6 +50,8 @@ cmd_load() {
   trap 'rm -rf "$WORK"' EXIT
   mkdir "$WORK/context"
   cp "$1"/{weir,weir-operator} "$WORK/context"
+  # RocksDB and its own libraries, where the program was linked against a build that the base does not have.
+  ldd "$1/weir" | awk '$3 ~ "^/" && $3 !~ "^(/usr)?/lib" { print $3 }' | xargs -r cp -t "$WORK/context"
   for pair in runtime:weir operator:weir-operator; do
     build --file "$HERE/../../Containerfile" --build-arg "BASE=$BASE" --target "${pair%:*}" \
       --tag "oci-archive:$WORK/image.tar:localhost/${pair#*:}:$TAG" "$WORK/context"

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Installs what is missing for each PART, or says what to install. Safe to repeat.
 #   install.sh PART...
-#   build     Rust and a C toolchain
+#   build     Rust, a C toolchain, libclang and RocksDB
 #   lint      rustfmt, Clippy, ShellCheck and Helm
 #   kafka     a JDK, Maven and Kafka
+#   s3        MinIO
+#   stores    MinIO, Hadoop and Azurite
 #   cluster   Kubernetes, Helm, Prometheus and a base image, with Kafka
 #   flink     Flink and its Kafka connector, with Kafka
 # Debian's packages go on the machine, which takes root. The rest goes under $WEIR_STACK_DIR.
@@ -12,6 +14,8 @@ set -euo pipefail
 HERE=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 STACK=${WEIR_STACK_DIR:-/var/tmp/weir-stack}
 RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$HERE/../../Cargo.toml")
+# The release whose headers librocksdb-sys binds.
+ROCKSDB=$(sed -n '/^name = "librocksdb-sys"/{n;s/.*+\(.*\)"/\1/p;}' "$HERE/../../Cargo.lock")
 export PATH=$STACK/rust/bin:$STACK/k8s/tools/bin:$PATH:$HOME/.cargo/bin
 
 die() { echo "install.sh: $*" >&2; exit 1; }
@@ -55,10 +59,27 @@ install_rust() {
   hash -r
 }
 
+has_libclang() { compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null; }
+
+# A build from conda-forge spares Cargo the compiling of RocksDB, to which it falls back.
+install_rocksdb() {
+  [[ $(uname) != Linux || -e $STACK/rocksdb/lib/librocksdb.so.$ROCKSDB ]] && return
+  rm -rf "$STACK/rocksdb"
+  if has micromamba || apt_install micromamba; then
+    echo "Installing RocksDB $ROCKSDB in $STACK/rocksdb." >&2
+    micromamba create -qy -p "$STACK/rocksdb" --override-channels -c conda-forge "rocksdb=$ROCKSDB"
+  else
+    echo "Without micromamba, Cargo compiles RocksDB from source, which is slow." >&2
+  fi
+}
+
 part_build() {
   need cc:build-essential c++:build-essential make perl
   has mold || apt_install mold || true # it only makes linking quicker
   has_rust || install_rust
+  # Elsewhere than on Debian, bindgen says so itself if it finds none.
+  if has apt-get; then has_libclang || apt_install libclang-dev || die "install libclang-dev"; fi
+  install_rocksdb
 }
 
 part_lint() {
@@ -72,6 +93,19 @@ part_kafka() {
   need javac:default-jdk-headless mvn:maven kill:procps setpriv:util-linux
   at_least "$(java --version | awk 'NR == 1 { print $2 }')" 17 || die "Kafka needs Java 17 or later first on PATH"
   "$HERE/kafka.sh" install
+}
+
+part_s3() {
+  need curl
+  [[ -x $STACK/s3/bin/minio ]] || need_micromamba
+  "$HERE/s3.sh" install
+}
+
+part_stores() {
+  part_s3
+  need javac:default-jdk-headless mvn:maven npm openssl unshare:util-linux
+  "$HERE/hdfs.sh" install
+  "$HERE/azure.sh" install
 }
 
 part_cluster() {
@@ -90,7 +124,7 @@ part_flink() {
   "$HERE/flink.sh" install
 }
 
-(($#)) || die "usage: install.sh build | lint | kafka | cluster | flink ..."
+(($#)) || die "usage: install.sh build | lint | kafka | s3 | stores | cluster | flink ..."
 for part; do
   declare -F "part_$part" >/dev/null || die "there is no part named $part"
   "part_$part"

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Runs a command with services around it, and stops them however it ends.
 #   with.sh kafka CMD...      a new broker on loopback
+#   with.sh stores CMD...     new S3, HDFS and Azure servers on loopback, at $WEIR_TEST_HDFS and in the AWS_ and
+#                             AZURE_ variables, and a file system of 16 MiB at $WEIR_TEST_SMALL_DISK; no broker
 #   with.sh cluster CMD...    a new Kubernetes cluster with Weir's images and chart, and a new broker that
 #                             its pods reach as kafka:9092. CMD runs on the cluster's network, as root.
 # CMD finds the broker at $WEIR_TEST_KAFKA. The binaries come from $WEIR_BIN_DIR, by default the release
@@ -36,6 +38,29 @@ with_kafka() {
   run "$@"
 }
 
+stores_down() {
+  local store
+  for store in s3 hdfs azure; do "$HERE/$store.sh" down "$DATA/$store"; done
+}
+
+with_stores() {
+  local store address variables
+  DATA=$(mktemp -d)
+  trap 'stop stores_down' EXIT
+  unset "${!AWS_@}" "${!AZURE_@}"
+  for store in s3 hdfs azure; do
+    address=$("$HERE/kafka.sh" address)
+    "$HERE/$store.sh" up "$address" "$DATA/$store"
+    mapfile -t variables < <("$HERE/$store.sh" env "$address")
+    export "${variables[@]}"
+  done
+  export WEIR_TEST_SMALL_DISK=$DATA/small
+  mkdir "$WEIR_TEST_SMALL_DISK"
+  # In a mount namespace, so that an interrupted run leaves nothing mounted.
+  run unshare --map-root-user --mount \
+    sh -c "mount -t tmpfs -o size=16m small \"\$WEIR_TEST_SMALL_DISK\" && exec \"\$@\"" sh "$@"
+}
+
 with_cluster() {
   WEIR_TEST_KAFKA=10.244.0.1:9092
   if inside true 2>/dev/null; then
@@ -60,6 +85,6 @@ with_cluster() {
 trap 'exit 130' INT
 trap 'exit 143' TERM HUP
 case ${1:-}:${2:-} in
-  kafka:?* | cluster:?*) "with_$1" "${@:2}" ;;
-  *) die "usage: with.sh kafka CMD... | cluster CMD..." ;;
+  kafka:?* | stores:?* | cluster:?*) "with_$1" "${@:2}" ;;
+  *) die "usage: with.sh kafka CMD... | stores CMD... | cluster CMD..." ;;
 esac

@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# What the scripts of the snapshot stores share: one server in the background, known by its folder DIR.
+# A script defines cmd_install, cmd_up and cmd_env, and ends with `main "$@"`.
+
+die() { echo "${0##*/}: $*" >&2; exit 1; }
+
+# The command line guards against a reused id, and is empty once the process has ended.
+cmd_pid() {
+  local pid
+  [[ -s $1/pid ]] && pid=$(<"$1/pid") && grep -qsF "$(realpath "$1")/data" "/proc/$pid/cmdline" && echo "$pid"
+}
+
+# start DIR CMD...: one of CMD's arguments must be DIR/data.
+start() {
+  mkdir -p "$1/data"
+  cmd_pid "$1" >/dev/null && die "a server already runs in $1"
+  : >"$1/server.log"
+  "${@:2}" </dev/null >>"$1/server.log" 2>&1 &
+  echo $! >"$1/pid"
+}
+
+# await DIR CMD...: returns once CMD succeeds.
+await() {
+  local deadline=$((SECONDS + 120))
+  until "${@:2}"; do
+    if ! kill -0 "$(<"$1/pid")" 2>/dev/null || ((SECONDS > deadline)); then
+      tail -n 20 "$1/server.log" >&2
+      cmd_down "$1"
+      die "the server did not start"
+    fi
+    sleep 0.2
+  done
+}
+
+cmd_down() {
+  local pid deadline=$((SECONDS + 10))
+  pid=$(cmd_pid "$1") || return 0
+  kill "$pid"
+  while cmd_pid "$1" >/dev/null; do
+    ((SECONDS < deadline)) || kill -KILL "$pid"
+    sleep 0.1
+  done
+}
+
+main() {
+  case ${1:-}:$# in
+    install:1 | up:3 | env:2 | pid:2 | down:2) "cmd_$1" "${@:2}" ;;
+    *) die "usage: ${0##*/} install | up HOST:PORT DIR | env HOST:PORT | pid DIR | down DIR" ;;
+  esac
+}
