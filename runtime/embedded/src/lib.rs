@@ -15,7 +15,7 @@ mod transaction;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use weir_engine::{Batch, Clock, DeadLetter, Error, Job, Log, TaskId, Transaction};
+use weir_engine::{Batch, Clock, DeadLetter, Error, Job, Log, Progress, TaskId, Transaction};
 use weir_format::Values;
 
 use crate::broker::Broker;
@@ -153,8 +153,13 @@ impl Embedded {
         empty
     }
 
-    /// The number of records that a partition holds, and their bytes.
-    pub fn held(&self, task: TaskId) -> (usize, usize) {
+    /// A task's progress as of the last transaction that has finished, whether or not its offset has expired.
+    pub fn committed(&self, task: TaskId) -> Option<Progress> {
+        self.lock().progress.get(&task).cloned()
+    }
+
+    /// The number of records that a partition keeps in memory.
+    pub fn held(&self, task: TaskId) -> usize {
         self.lock().partition(task).held()
     }
 }

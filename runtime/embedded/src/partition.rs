@@ -93,8 +93,7 @@ impl Partition {
         self.chunks.drain(..self.chunks.partition_point(|chunk| chunk.offsets.end <= before));
     }
 
-    pub fn held(&self) -> (usize, usize) {
-        let values = self.chunks.iter().map(|chunk| &chunk.batch.values);
-        values.fold((0, 0), |(records, bytes), values| (records + values.len(), bytes + values.size()))
+    pub fn held(&self) -> usize {
+        self.chunks.iter().map(Chunk::len).sum()
     }
 }
