@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct StreamJobStatus {
     /// `Ready`: the spec as it stands runs on all replicas. `Available`: some pod runs the job, perhaps
-    /// with an earlier spec.
+    /// with an earlier spec. `SnapshotsHealthy`: no pod reports that its snapshots fail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -157,7 +157,10 @@ fn key(place: &str, columns: &[String]) -> Result<(), String> {
     entries(place, columns.len(), 0..=rules::MAX_KEY_COLUMNS)?;
     for (i, column) in columns.iter().enumerate() {
         if !(1..=rules::MAX_COLUMN_NAME).contains(&column.chars().count()) {
-            return Err(format!("{place}[{i}]: name a column, in 1 to {} characters", rules::MAX_COLUMN_NAME));
+            return Err(format!(
+                "{place}[{i}]: it is no column's name; use 1 to {} characters",
+                rules::MAX_COLUMN_NAME
+            ));
         }
         if columns[..i].contains(column) {
             return Err(format!("{place}[{i}]: {column:?} is there twice; {}", rules::KEY_FIX));

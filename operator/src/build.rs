@@ -24,6 +24,7 @@ pub const IMAGE_ANNOTATION: &str = "weir.dev/image";
 
 const FOLDER: &str = "/etc/weir";
 const FILE: &str = "job.yaml";
+const STATE_FOLDER: &str = "/var/lib/weir";
 const USER: u32 = 65532;
 
 /// The file that a pod reads. It is named after its content and never changes, so a pod that restarts in
@@ -144,18 +145,23 @@ fn pod(plan: &Plan) -> Value {
         let request = json!({"path": path, "port": "http"});
         json!({"httpGet": request, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures})
     };
+    let secrets = plan.job.spec.state.secret_ref.as_ref().map(|secret| json!([{"secretRef": {"name": secret.name}}]));
     let container = json!({
         "name": CONTAINER,
         "image": plan.image,
         "imagePullPolicy": "IfNotPresent",
         "args": ["run", format!("{FOLDER}/{FILE}"), "--listen", format!("0.0.0.0:{PORT}"), "--stay-up"],
-        "env": [{"name": "WEIR_WORKER_ID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+        "env": environment(&resources),
+        "envFrom": secrets,
         "ports": [{"name": "http", "containerPort": PORT, "protocol": "TCP"}],
         "readinessProbe": probe("/readyz", 2, 3),
         // Kafka gives a hung pod's work to the others, so a restart is not urgent, and a needless one costs a replay.
         "livenessProbe": probe("/healthz", 10, 9),
         "resources": resources,
-        "volumeMounts": [{"name": "manifest", "mountPath": FOLDER, "readOnly": true}],
+        "volumeMounts": [
+            {"name": "manifest", "mountPath": FOLDER, "readOnly": true},
+            {"name": "state", "mountPath": STATE_FOLDER},
+        ],
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": false,
@@ -165,7 +171,7 @@ fn pod(plan: &Plan) -> Value {
     });
     json!({
         "containers": [container],
-        "volumes": [{"name": "manifest", "configMap": {"name": plan.manifest.name}}],
+        "volumes": [{"name": "manifest", "configMap": {"name": plan.manifest.name}}, {"name": "state", "emptyDir": {}}],
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         // A worker stops within 25 seconds.
@@ -177,6 +183,19 @@ fn pod(plan: &Plan) -> Value {
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     })
+}
+
+fn environment(resources: &Value) -> Vec<Value> {
+    let mut variables = vec![
+        json!({"name": "WEIR_WORKER_ID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}),
+        json!({"name": "WEIR_STATE_DIR", "value": STATE_FOLDER}),
+    ];
+    // With no limit, the downward API would give the memory of the whole node.
+    if !resources["limits"]["memory"].is_null() {
+        let limit = json!({"resourceFieldRef": {"resource": "limits.memory", "divisor": "1"}});
+        variables.push(json!({"name": "WEIR_MEMORY", "valueFrom": limit}));
+    }
+    variables
 }
 
 #[cfg(test)]
@@ -237,6 +256,32 @@ mod tests {
         let resources = json!({"limits": {"memory": "64Mi"}});
         let built = deployment(&json!({"resources": resources}));
         assert_eq!(built["spec"]["template"]["spec"]["containers"][0]["resources"], resources);
+    }
+
+    fn container(spec: Value) -> Value {
+        deployment(&spec)["spec"]["template"]["spec"]["containers"][0].take()
+    }
+
+    fn variable(container: &Value, name: &str) -> Option<Value> {
+        container["env"].as_array().unwrap().iter().find(|variable| variable["name"] == name).cloned()
+    }
+
+    #[test]
+    fn a_worker_hears_of_its_memory_only_when_it_has_a_limit() {
+        let memory = |resources| variable(&container(json!({"resources": resources})), "WEIR_MEMORY");
+        assert_eq!(memory(json!({"requests": {"memory": "1Gi"}, "limits": {"cpu": 1}})), None);
+        let limited = memory(json!({"limits": {"memory": "512Mi"}})).unwrap();
+        assert_eq!(limited["valueFrom"]["resourceFieldRef"], json!({"resource": "limits.memory", "divisor": "1"}));
+    }
+
+    #[test]
+    fn state_has_a_writable_folder_and_its_store_s_secret() {
+        let plain = container(json!({}));
+        let folder = variable(&plain, "WEIR_STATE_DIR").unwrap()["value"].take();
+        assert_eq!(plain["volumeMounts"][1], json!({"name": "state", "mountPath": folder}));
+        assert_eq!(plain["envFrom"], Value::Null);
+        let stored = container(json!({"state": {"url": "s3://bucket", "secretRef": {"name": "keys"}}}));
+        assert_eq!(stored["envFrom"], json!([{"secretRef": {"name": "keys"}}]));
     }
 
     #[test]

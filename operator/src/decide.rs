@@ -62,6 +62,7 @@ impl<'a> Revision<'a> {
 /// An error leaves whatever runs as it is.
 pub fn decide(stored: &Stored, seen: &Seen, default_image: &str) -> Result<Plan, Trouble> {
     let job = stored.parse().map_err(|message| Trouble::new("InvalidSpec", message))?;
+    check_store(&job)?;
     if let Some(deployment) = &seen.deployment {
         check_owner(&job, deployment)?;
     }
@@ -81,6 +82,15 @@ fn would_stop_a_good_pod(wanted: Revision, seen: &Seen) -> bool {
     let mut statuses = earlier.filter_map(|set| set.status.as_ref());
     deployed != Some(wanted)
         && statuses.any(|status| status.ready_replicas.unwrap_or(0) > status.available_replicas.unwrap_or(0))
+}
+
+fn check_store(job: &StreamJob) -> Result<(), Trouble> {
+    if !job.spec.state.url.as_ref().is_some_and(|url| url.starts_with("file:")) {
+        return Ok(());
+    }
+    let message = "spec.state.url: pods share no folder, so a file:// snapshot would go with its pod; \
+        use s3://, gs://, az:// or hdfs://, or leave it out to keep snapshots in Kafka";
+    Err(Trouble::new("InvalidSpec", message))
 }
 
 /// A forced apply would take over any Deployment of the job's name.
@@ -190,6 +200,12 @@ mod tests {
             let trouble = decide(&job(json!({})), &seen, "weir:1").unwrap_err();
             assert!(trouble.reason == "NameInUse" && trouble.message.contains(words), "{trouble:?}");
         }
+    }
+
+    #[test]
+    fn snapshots_in_a_pod_s_own_files_are_refused() {
+        let trouble = decide(&job(json!({"state": {"url": "file:///state"}})), &seen(vec![]), "weir:1").unwrap_err();
+        assert!(trouble.reason == "InvalidSpec" && trouble.message.starts_with("spec.state.url: "), "{trouble:?}");
     }
 
     #[test]

@@ -96,6 +96,10 @@ pub fn pull_failure(pod: &Pod) -> Option<Trouble> {
 
 fn start_failure(pod: &Pod) -> Option<Trouble> {
     let ("CreateContainerConfigError" | "CreateContainerError", message) = waiting(pod)? else { return None };
+    if let Some(name) = message.strip_prefix("secret \"").and_then(|rest| rest.strip_suffix("\" not found")) {
+        let fix = "create it in the job's namespace, or correct spec.state.secretRef";
+        return Some(Trouble::new("SecretMissing", format!("The Secret {name} does not exist; {fix}.")));
+    }
     Some(Trouble::new("Crashed", format!("A pod cannot start: {message}")))
 }
 
@@ -182,6 +186,12 @@ mod tests {
                 unpullable,
             ),
             (waiting("CreateContainerError", "no command"), &none, "Crashed: A pod cannot start: no command"),
+            (
+                waiting("CreateContainerConfigError", "secret \"keys\" not found"),
+                &none,
+                "SecretMissing: The Secret keys does not exist; \
+                 create it in the job's namespace, or correct spec.state.secretRef.",
+            ),
             (oom.clone(), &exit, out_of_memory),
             (waiting("CrashLoopBackOff", "back-off 10s"), &oom, out_of_memory),
             (since(-5), &oom, out_of_memory),

@@ -10,8 +10,9 @@ use weir_api::{JobState, StreamJobStatus};
 
 use crate::build::OPERATOR;
 use crate::fetch::Stored;
-use crate::summarise::Summary;
+use crate::summarise::{Snapshots, Summary};
 
+const SNAPSHOTS: &str = "SnapshotsHealthy";
 /// The API server refuses an Event whose note has more bytes.
 const MAX_SENTENCE: usize = 1024;
 const MAX_MESSAGE: usize = 4096;
@@ -35,8 +36,8 @@ pub async fn report(client: &Client, job: &Stored, summary: &Summary, now: Times
     let jobs = Api::<Stored>::namespaced(client.clone(), &namespace);
     jobs.patch_status(&name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(patch)).await?;
 
-    if let Some(event) = event(&old, &new) {
-        tracing::info!(reason = event.reason, "{}", new.message.unwrap_or_default());
+    for event in [event(&old, &new), snapshot_event(&old, &new)].into_iter().flatten() {
+        tracing::info!(reason = event.reason, "{}", event.note.as_deref().unwrap_or_default());
         // A kept `Recorder` would count this as a repeat of the last Event with its reason, and drop the new note.
         let recorder = Recorder::new(client.clone(), OPERATOR.into());
         if let Err(error) = recorder.publish(&event, &job.object_ref(&())).await {
@@ -47,8 +48,7 @@ pub async fn report(client: &Client, job: &Stored, summary: &Summary, now: Times
 }
 
 fn status(old: &StreamJobStatus, summary: &Summary, generation: Option<i64>, now: Timestamp) -> StreamJobStatus {
-    let condition = |type_: &str, holds: bool, reason: &str, message: &str| {
-        let status = if holds { "True" } else { "False" };
+    let condition = |type_: &str, status: &str, reason: &str, message: &str| {
         let unchanged = find(old, type_).filter(|condition| condition.status == status);
         Condition {
             type_: type_.into(),
@@ -61,10 +61,20 @@ fn status(old: &StreamJobStatus, summary: &Summary, generation: Option<i64>, now
     };
     let is_ready = summary.state == JobState::Running;
     let reason = summary.reason.map_or_else(|| format!("{:?}", summary.state), Into::into);
-    let ready = condition("Ready", is_ready, &reason, &summary.message);
+    let ready = condition("Ready", if is_ready { "True" } else { "False" }, &reason, &summary.message);
     let available = match summary.running {
-        0 => condition("Available", false, "NoPodRuns", "No pod runs the job."),
-        _ => condition("Available", true, "PodsRun", "At least one pod runs the job."),
+        0 => condition("Available", "False", "NoPodRuns", "No pod runs the job."),
+        _ => condition("Available", "True", "PodsRun", "At least one pod runs the job."),
+    };
+    let snapshots = match &summary.snapshots {
+        Snapshots::Unknown => condition(SNAPSHOTS, "Unknown", "NoReport", "No pod that runs the job has answered."),
+        Snapshots::Healthy => condition(SNAPSHOTS, "True", "SnapshotsHealthy", "No pod reports a failing snapshot."),
+        Snapshots::Failing(problem) => condition(SNAPSHOTS, "False", "SnapshotsFailing", problem),
+    };
+    // What keeps pods from running matters more, and keeps the sentence to itself.
+    let message = match (&summary.snapshots, summary.reason) {
+        (Snapshots::Failing(problem), None) => format!("{} {problem}", summary.message),
+        _ => summary.message.clone(),
     };
 
     // While pods come and go, part of the count is held by none or by two. So the total only rises until the
@@ -72,10 +82,10 @@ fn status(old: &StreamJobStatus, summary: &Summary, generation: Option<i64>, now
     let settled = is_ready && summary.all_answered && now.duration_since(ready.last_transition_time.0) >= SETTLED;
     let sum = i64::try_from(summary.dead_letters).unwrap_or(i64::MAX);
     StreamJobStatus {
-        conditions: vec![ready, available],
+        conditions: vec![ready, available, snapshots],
         observed_generation: generation,
         state: Some(summary.state),
-        message: Some(sentence(&summary.message)),
+        message: Some(sentence(&message)),
         replicas: summary.pods as i32,
         ready_replicas: summary.running as i32,
         dead_letters: if settled { sum } else { sum.max(old.dead_letters) },
@@ -98,6 +108,19 @@ fn event(old: &StreamJobStatus, new: &StreamJobStatus) -> Option<Event> {
         action: "Reconcile".into(),
         secondary: None,
     })
+}
+
+/// An Event marks each new cause of failing snapshots, and their recovery.
+fn snapshot_event(old: &StreamJobStatus, new: &StreamJobStatus) -> Option<Event> {
+    let is = find(new, SNAPSHOTS)?;
+    let failure = find(old, SNAPSHOTS).filter(|was| was.status == "False");
+    let type_ = match is.status.as_str() {
+        "False" if failure.is_none_or(|was| was.message != is.message) => EventType::Warning,
+        "True" if failure.is_some() => EventType::Normal,
+        _ => return None,
+    };
+    let note = Some(sentence(&is.message));
+    Some(Event { type_, reason: is.reason.clone(), note, action: "Reconcile".into(), secondary: None })
 }
 
 fn find<'a>(status: &'a StreamJobStatus, type_: &str) -> Option<&'a Condition> {
@@ -136,6 +159,7 @@ mod tests {
             dead_letters: 0,
             all_answered: true,
             waiting: None,
+            snapshots: Snapshots::Healthy,
         }
     }
 
@@ -154,7 +178,11 @@ mod tests {
         });
         assert_eq!(
             conditions.collect::<Vec<_>>(),
-            [("Ready", "False", "TopicMissing", Some(2), at(9)), ("Available", "True", "PodsRun", Some(2), at(0))]
+            [
+                ("Ready", "False", "TopicMissing", Some(2), at(9)),
+                ("Available", "True", "PodsRun", Some(2), at(0)),
+                (SNAPSHOTS, "True", "SnapshotsHealthy", Some(2), at(0))
+            ]
         );
     }
 
@@ -187,6 +215,29 @@ mod tests {
             (summary(Failing, "no topic a"), summary(Failing, "no topic b"), warning),
         ] {
             assert_eq!(event(&first(&before), &first(&after)).map(|event| event.type_), expected, "{after:?}");
+        }
+    }
+
+    #[test]
+    fn failing_snapshots_show_in_a_job_that_stays_ready() {
+        let with = |snapshots| first(&Summary { snapshots, ..summary(Running, "It runs.") });
+        let failing = |problem: &str| with(Snapshots::Failing(problem.into()));
+        let (healthy, unknown, a, b) =
+            (with(Snapshots::Healthy), with(Snapshots::Unknown), failing("A."), failing("B."));
+        assert_eq!(a.message.as_deref(), Some("It runs. A."));
+        assert_eq!(["Ready", SNAPSHOTS].map(|type_| find(&a, type_).unwrap().status.as_str()), ["True", "False"]);
+
+        let (normal, warning) = (Some(EventType::Normal), Some(EventType::Warning));
+        for (before, after, expected) in [
+            (&unknown, &healthy, None),
+            (&healthy, &a, warning),
+            (&a, &a, None),
+            (&a, &b, warning),
+            (&a, &unknown, None),
+            (&a, &healthy, normal),
+        ] {
+            assert_eq!(snapshot_event(before, after).map(|event| event.type_), expected, "{before:?} to {after:?}");
+            assert!(event(before, after).is_none());
         }
     }
 

@@ -18,6 +18,15 @@ pub struct Summary {
     pub dead_letters: u64,
     pub all_answered: bool,
     pub waiting: Option<String>,
+    pub snapshots: Snapshots,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Snapshots {
+    /// No pod that runs the job has answered.
+    Unknown,
+    Healthy,
+    Failing(String),
 }
 
 /// `applied` is the plan that the cluster now has, or why it has not.
@@ -32,6 +41,11 @@ pub fn summarise(applied: Result<&Plan, &Trouble>, seen: &Seen) -> Summary {
     let reports = || {
         staying.iter().filter_map(|worker| worker.report.as_ref().ok()).filter(|report| report.running || running == 0)
     };
+    let snapshots = match reports().filter_map(|report| report.snapshot_problem.as_deref()).min() {
+        Some(problem) => Snapshots::Failing(format!("Snapshots fail: {}.", problem.trim().trim_end_matches('.'))),
+        None if reports().any(|report| report.running) => Snapshots::Healthy,
+        None => Snapshots::Unknown,
+    };
     Summary {
         state,
         reason,
@@ -41,6 +55,7 @@ pub fn summarise(applied: Result<&Plan, &Trouble>, seen: &Seen) -> Summary {
         dead_letters: reports().map(|report| report.dead_letters).fold(0, u64::saturating_add),
         all_answered: staying.iter().all(|worker| worker.report.is_ok()),
         waiting: reports().filter_map(|report| report.waiting.clone()).min(),
+        snapshots,
     }
 }
 
@@ -50,9 +65,11 @@ fn progress(plan: &Plan, seen: &Seen, running: usize) -> Verdict {
     if plan.job.spec.suspend {
         return match seen.workers.len() {
             0 => (JobState::Suspended, None, "The job is suspended; set spec.suspend to false to carry on.".into()),
-            left => {
-                (JobState::Suspending, None, format!("The job is suspended once {} stopped.", pods(left, "has", "have")))
-            }
+            left => (
+                JobState::Suspending,
+                None,
+                format!("The job is suspended once {} stopped.", pods(left, "has", "have")),
+            ),
         };
     }
     let (wanted, revision) = (plan.replicas(), Some(plan.revision()));
@@ -72,7 +89,10 @@ fn progress(plan: &Plan, seen: &Seen, running: usize) -> Verdict {
     }
     let (state, message) = if !earlier.is_empty() {
         let left = pods(earlier.len(), "has", "have");
-        (JobState::Updating, format!("The latest spec runs on {ready} of {wanted} replicas, and {left} an earlier one."))
+        (
+            JobState::Updating,
+            format!("The latest spec runs on {ready} of {wanted} replicas, and {left} an earlier one."),
+        )
     } else if ready < wanted {
         (JobState::Starting, format!("The job runs on {ready} of {wanted} replicas so far."))
     } else if latest.len() > wanted {
@@ -180,6 +200,21 @@ mod tests {
         for (refused, reason) in [(&new, Some("PodRefused")), (&old, None)] {
             let seen = Seen { replica_sets: vec![refused_replica_set(refused)], ..seen(vec![]) };
             assert_eq!(summarise(Ok(&new), &seen).reason, reason);
+        }
+    }
+
+    #[test]
+    fn one_pod_s_failing_snapshots_are_the_job_s_and_stop_nothing() {
+        let plan = plan(json!({"replicas": 2}));
+        let report = Report { running: true, snapshot_problem: Some("no bucket".into()), ..Report::default() };
+        let failing = Worker { report: Ok(report), ..running(&plan) };
+        for (workers, state, snapshots) in [
+            (vec![running(&plan), failing], Running, Snapshots::Failing("Snapshots fail: no bucket.".into())),
+            (vec![running(&plan), running(&plan)], Running, Snapshots::Healthy),
+            (vec![starting(&plan)], Starting, Snapshots::Unknown),
+        ] {
+            let summary = summarise(Ok(&plan), &seen(workers));
+            assert_eq!((summary.state, summary.snapshots), (state, snapshots));
         }
     }
 

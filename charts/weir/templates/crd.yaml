@@ -44,6 +44,57 @@ spec:
           spec:
             description: What the job reads, computes and writes, and the pods that run it.
             properties:
+              checkpoints:
+                default:
+                  concurrency: 2
+                  interval: 30s
+                  minPause: 2s
+                  timeout: 10m
+                description: "When shards take snapshots. Output never waits for one: they bound the log that a recovery replays."
+                properties:
+                  concurrency:
+                    default: 2
+                    description: The number of snapshots that one worker uploads at once.
+                    format: int32
+                    maximum: 64.0
+                    minimum: 1.0
+                    type: integer
+                  interval:
+                    default: 30s
+                    description: >-
+                      How often a shard that has changed takes a snapshot. It takes one sooner when
+                      much log has piled up.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(ms|s|m|h|d))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: make it longer than 0s
+                      rule: duration(self.replace('d', 'h')) > duration('0s')
+                  minPause:
+                    default: 2s
+                    description: The least time between the end of one snapshot of a shard and its next.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(ms|s|m|h|d))+$
+                    type: string
+                  timeout:
+                    default: 10m
+                    description: How long a snapshot may take before it counts as failed.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(ms|s|m|h|d))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: make it at least 1s
+                      rule: duration(self.replace('d', 'h')) >= duration('1s')
+                  tolerableFailures:
+                    description: >-
+                      The number of failures in a row after which the worker fails. By default it
+                      bears any number.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
               deadLetters:
                 default:
                   onError: route
@@ -197,6 +248,28 @@ spec:
                     description: "What each pod is sure of, such as `memory: 1Gi`. Quote a fraction: `cpu: '0.5'`."
                     type: object
                 type: object
+              restart:
+                default:
+                  attempts: 3
+                  delay: 10s
+                description: >-
+                  Restarts after a fault of the worker itself, such as a full disk. A broker
+                  outage uses none.
+                properties:
+                  attempts:
+                    default: 3
+                    description: How many times the worker starts again before it stops for good.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: 0.0
+                    type: integer
+                  delay:
+                    default: 10s
+                    description: The wait before each attempt.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,9}(ms|s|m|h|d))+$
+                    type: string
+                type: object
               sinks:
                 description: The topics that the SQL writes.
                 items:
@@ -234,6 +307,17 @@ spec:
                       required:
                       - topic
                       type: object
+                    key:
+                      description: |-
+                        The columns of a record's key. An updating query needs it, and gets upserts and tombstones.
+                        For a query of one row, the list may be empty.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-type: set
                     name:
                       description: The table's name in `INSERT INTO`.
                       maxLength: 63
@@ -280,6 +364,7 @@ spec:
                       description: How a record's value is encoded.
                       enum:
                       - json
+                      - debezium-json
                       type: string
                     formatOptions:
                       default: {}
@@ -334,7 +419,7 @@ spec:
                       - message: keep it to 63 bytes
                         rule: size(bytes(self)) <= 63
                     schema:
-                      description: "The inside of a Flink `CREATE TABLE`: columns, computed columns and a `WATERMARK`."
+                      description: "The inside of a Flink `CREATE TABLE`: columns, computed columns, a `WATERMARK` and a `PRIMARY KEY`."
                       maxLength: 65536
                       type: string
                       x-kubernetes-validations:
@@ -363,6 +448,61 @@ spec:
                   rule: self.trim() != ''
                 - message: keep it to 262144 bytes
                   rule: size(bytes(self)) <= 262144
+              state:
+                default: {}
+                description: Where snapshots of the job's state go, and how long state is kept.
+                properties:
+                  secretRef:
+                    description: >-
+                      A Secret whose keys become the pods' environment variables, such as
+                      `AWS_ACCESS_KEY_ID`.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name, in the job's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: name a Secret, in lower-case letters, digits and inner `-` and `.`
+                          rule: >-
+                            self.matches('^[a-z0-9]([a-z0-9-]*[a-z0-9])?([.][a-z0-9]([a-z0-9-]*[a-z0-9])?)*$')
+                        - message: keep it to 253 bytes
+                          rule: size(bytes(self)) <= 253
+                    required:
+                    - name
+                    type: object
+                  ttl:
+                    description: |-
+                      State of running aggregates, joins and tables that was not written for this long is forgotten.
+                      By default it is kept for ever.
+                    maxLength: 32
+                    nullable: true
+                    pattern: ^([0-9]{1,9}(ms|s|m|h|d))+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: make it at least 1s
+                      rule: duration(self.replace('d', 'h')) >= duration('1s')
+                  url:
+                    description: |-
+                      Where snapshots go: `s3://`, `gs://`, `az://`, `hdfs://` or `file://`, with no credentials or query.
+                      Without it they go to a Kafka topic of the job. It is fixed once the job has run.
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        write s3://bucket/path, gs://bucket/path, az://container/path,
+                        hdfs://host:port/path or file:///path, in letters, digits and `._=+-`, with no credentials or
+                        query
+                      rule: >-
+                        self.matches('^((s3|gs|az)://[A-Za-z0-9._-]+|hdfs://[A-Za-z0-9._-]+(:[0-9]+)?|file:///[A-Za-z0-9._=+-]+)(/[A-Za-z0-9._=+-]+)*/?$') && !self.matches('/[.][.]?(/|$)')
+                    - message: keep it to 512 bytes
+                      rule: size(bytes(self)) <= 512
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .secretRef
+                  message: set `url` to the store that the Secret is for, or leave `secretRef` out
+                  rule: "!has(self.secretRef) || has(self.url)"
               suspend:
                 default: false
                 description: Stops the pods. The job carries on where it stopped when this is false again.
@@ -402,7 +542,7 @@ spec:
               conditions:
                 description: |-
                   `Ready`: the spec as it stands runs on all replicas. `Available`: some pod runs the job, perhaps
-                  with an earlier spec.
+                  with an earlier spec. `SnapshotsHealthy`: no pod reports that its snapshots fail.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -31,6 +31,7 @@ fn job_with(place: &str, value: &Value) -> Value {
             "sql": "INSERT INTO out SELECT id FROM clicks",
             "sinks": [{"name": "out", "kafka": {"topic": "out"}, "format": "json"}],
             "deadLetters": {"skip": []},
+            "state": {"url": "s3://bucket"},
         },
     });
     if place.starts_with("spec.deadLetters.skip[") {
@@ -47,6 +48,8 @@ fn job_with(place: &str, value: &Value) -> Value {
 #[test]
 fn each_rule_has_its_edge_and_names_its_place() {
     let skips = |count| Value::from(vec![skip("clicks", 0, Some(1)); count]);
+    let columns = |count| (0..count).map(|i| format!("c{i}")).collect::<Value>();
+    let url = |bytes: usize| format!("s3://{}", "b".repeat(bytes - 5));
     let cases = [
         ("metadata.name", json!(["0-a", long(63)]), json!(["a.b", "A", "-a", "a-", long(64)])),
         ("spec.kafka.bootstrapServers", json!(["a:1, b:2"]), json!(["", " \n", long(4097)])),
@@ -68,6 +71,20 @@ fn each_rule_has_its_edge_and_names_its_place() {
         ("spec.deadLetters.skip[0].partition", json!([i32::MAX]), json!([1_u32 << 31])),
         ("spec.deadLetters.skip[0].offset", json!([0]), json!([-1])),
         ("spec.deadLetters.skip[0].through", json!([5]), json!([4])),
+        ("spec.sinks[0].key", json!([[], ["a", "A", long(256)], columns(64)]), json!([columns(65)])),
+        (
+            "spec.state.url",
+            json!(["s3://a.b-c", "gs://b/p/", "az://c/a=1/...", "hdfs://nn:8020/p", "hdfs://service", "file:///p"]),
+            json!(["", "/p", "http://b", "s3://", "s3://b:1", "s3://b//", "s3://b/../p", "s3://b/a b", "hdfs://n:/p"]),
+        ),
+        ("spec.state.url", json!([url(512)]), json!([url(513), "file://p/q", "file:///", "file://"])),
+        ("spec.state.secretRef.name", json!(["a.b-c", long(253)]), json!(["", "A", "a..b", "a-.b", long(254)])),
+        ("spec.state.ttl", json!(["1s", "400d"]), json!(["999ms"])),
+        ("spec.checkpoints.interval", json!(["1ms"]), json!(["0s"])),
+        ("spec.checkpoints.timeout", json!(["1s"]), json!(["999ms"])),
+        ("spec.checkpoints.concurrency", json!([1, 64]), json!([0, 65])),
+        ("spec.checkpoints.tolerableFailures", json!([0, i32::MAX]), json!([1_u32 << 31])),
+        ("spec.restart.attempts", json!([0, i32::MAX]), json!([1_u32 << 31])),
         ("spec.timeZone", json!(["Europe/Berlin"]), json!([""])),
         ("spec.maxParallelism", json!([1, 1024]), json!([0, 1025])),
         ("spec.replicas", json!([1, 1024]), json!([0, 1025])),
@@ -95,6 +112,26 @@ fn the_second_use_of_a_name_is_the_mistake() {
         job.spec.validate().unwrap_err(),
         "spec.sources[1].name: \"a\" is taken; give each source and sink a name of its own"
     );
+}
+
+fn mistake(place: &str, value: Value) -> String {
+    serde_json::from_value::<StreamJob>(job_with(place, &value)).unwrap().validate().unwrap_err()
+}
+
+#[test]
+fn a_key_names_each_column_once() {
+    for key in [json!(["a", "a"]), json!(["a", ""]), json!(["a", long(257)])] {
+        assert!(mistake("spec.sinks[0].key", key).starts_with("spec.sinks[0].key[1]: "));
+    }
+}
+
+#[test]
+fn credentials_come_from_a_secret_for_a_url_and_are_never_quoted() {
+    for url in ["s3://user:hunter2@bucket", "az://container?sig=hunter2", "gs://bucket#hunter2"] {
+        let error = mistake("spec.state.url", url.into());
+        assert!(error.contains("no credentials") && !error.contains("hunter2"), "{error}");
+    }
+    assert!(mistake("spec.state", json!({"secretRef": {"name": "keys"}})).starts_with("spec.state.secretRef: "));
 }
 
 #[test]
