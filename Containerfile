@@ -4,27 +4,42 @@
 #   buildah bud -f Containerfile --target operator -t localhost/weir-operator:0.1.0 target/release
 #
 # BASE lends its glibc, which must be at least as new as the one that the binaries were linked against.
+# Shared libraries that BASE lacks, such as a RocksDB from ROCKSDB_LIB_DIR, go beside the binaries.
 ARG BASE=debian:bookworm-slim
 
-FROM ${BASE} AS libraries
-# The loader and libc keep the paths that BASE's own programs find them at, whatever the architecture.
-# glibc 2.34 and later resolve host names through /etc/hosts and DNS with no further module.
+FROM ${BASE} AS tools
+RUN if ! command -v strip || ! test -e /etc/ssl/certs/ca-certificates.crt; then \
+      apt-get update && apt-get install -y --no-install-recommends binutils ca-certificates; \
+    fi
+COPY weir weir-operator lib*.so.* /context/
+# The loader and libc keep the paths that BASE's own programs find them at, whatever the architecture, and the
+# other libraries join libc. glibc 2.34 and later resolve host names through /etc/hosts and DNS with no further module.
 RUN set -eu; \
-    needed=$(ldd /bin/true | grep -o '/[^ ]*'); \
-    folder=$(dirname "$(echo "$needed" | grep '/libc\.so')"); \
-    mkdir /image; \
-    cp --parents --dereference $needed "$folder/libm.so.6" "$folder/libgcc_s.so.1" /image
+    strip /context/*; \
+    folder=$(dirname "$(ldd /bin/true | grep -o '/[^ ]*/libc\.so[^ ]*')"); \
+    for program in weir weir-operator; do \
+      needed=$(LD_LIBRARY_PATH=/context ldd /context/$program); \
+      if echo "$needed" | grep 'not found'; then exit 1; fi; \
+      mkdir -p /image/$program$folder; \
+      install -D /context/$program /image/$program/usr/local/bin/$program; \
+      for library in $(echo "$needed" | grep -o '/[^ ]*'); do \
+        case $library in \
+          /context/*) cp $library /image/$program$folder ;; \
+          *) cp --parents --dereference $library /image/$program ;; \
+        esac; \
+      done; \
+    done; \
+    cp --parents /etc/ssl/certs/ca-certificates.crt /image/weir
 
-FROM scratch AS glibc
-COPY --from=libraries /image /
+FROM scratch AS empty
 ENV PATH=/usr/local/bin
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 
-FROM glibc AS operator
-COPY weir-operator /usr/local/bin/
+FROM empty AS operator
+COPY --from=tools /image/weir-operator /
 ENTRYPOINT ["/usr/local/bin/weir-operator"]
 
-FROM glibc AS runtime
-COPY weir /usr/local/bin/
+FROM empty AS runtime
+COPY --from=tools /image/weir /
 ENTRYPOINT ["/usr/local/bin/weir"]

@@ -12,7 +12,7 @@ SERVICES := $(CARGO) test $(RELEASE) --test services
 # The service tests mostly wait for Kafka's and Kubernetes' timers, so more of them run than there are cores.
 THREADS := --test-threads 4
 
-.PHONY: build demo test lint test-cargo test-kafka test-cluster services bench
+.PHONY: build demo test lint test-cargo test-stores test-kafka test-cluster services bench
 .NOTPARALLEL:
 
 build:
@@ -22,7 +22,7 @@ build:
 demo: build
 	@tests/stack/demo.sh "$(WEIR_BIN_DIR)"
 
-test: lint test-cargo test-kafka test-cluster
+test: lint test-cargo test-stores test-kafka test-cluster
 
 # `--all-targets` leaves out a target with `test = false`, so the service tests are named as well.
 lint:
@@ -30,12 +30,17 @@ lint:
 	$(CARGO) fmt --all --check
 	$(CARGO) check --workspace --locked --all-targets
 	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
-	$(CARGO) clippy --workspace --locked --test services -- -D warnings
+	$(CARGO) clippy --workspace --locked --test services --test stores -- -D warnings
 	find . -name target -prune -o -name '*.sh' -exec shellcheck .ci/run {} +
 	PATH="$(WEIR_STACK_DIR)/k8s/tools/bin:$$PATH" helm lint --strict charts/weir
 
 test-cargo: build
 	$(CARGO) test $(RELEASE)
+
+test-stores: build
+	@$(INSTALL) stores
+	$(CARGO) test $(RELEASE) --test stores --no-run
+	tests/stack/with.sh stores $(CARGO) test $(RELEASE) --test stores -- $(THREADS) $(T)
 
 # Built beforehand: the cluster's network reaches no registry.
 services: build
@@ -43,14 +48,14 @@ services: build
 
 # T narrows a suite to a module or a test: make test-kafka T=recovery
 test-kafka: services
-	@$(INSTALL) kafka
+	@$(INSTALL) kafka s3
 	tests/stack/with.sh kafka $(SERVICES) -- $(THREADS) kafka::$(T)
 
 test-cluster: services
-	@$(INSTALL) cluster
+	@$(INSTALL) cluster s3
 	tests/stack/with.sh cluster $(SERVICES) -- $(THREADS) cluster::$(T)
 
 # B names the benchmark, and ARGS holds its options: make bench B=first-job ARGS=--help
 bench: build
-	@$(INSTALL) cluster flink
+	@$(INSTALL) cluster flink s3
 	@"$(WEIR_BIN_DIR)/weir-bench" $(B) $(ARGS)

@@ -1,0 +1,7 @@
+//! The real disks and archives of `weir-state`: RocksDB, and object stores.
+
+mod archive;
+mod rocks;
+
+pub use archive::ObjectArchive;
+pub use rocks::RocksDisks;

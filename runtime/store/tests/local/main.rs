@@ -1,0 +1,4 @@
+mod archive;
+#[path = "../contract/mod.rs"]
+mod contract;
+mod disks;
