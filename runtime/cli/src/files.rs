@@ -1,5 +1,6 @@
 //! `weir run --input`: the engine on the embedded log, from files to files.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -8,11 +9,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use weir_engine::embedded::Embedded;
-use weir_engine::{DeadLetter, Job, TaskId, Worker};
+use weir_embedded::Embedded;
+use weir_engine::{Batch, DeadLetter, Job, TaskId, Worker};
 use weir_sql::Refusal;
 
 use crate::lines::Lines;
+use crate::manifest;
+use crate::resources::Resources;
 
 /// How many batches are read between two steps of the worker, shared among the files.
 const ROUND_BATCHES: usize = 16;
@@ -43,28 +46,63 @@ fn assignment(text: &str) -> Result<(String, PathBuf), &'static str> {
 
 type Out = BufWriter<Box<dyn Write>>;
 
+struct Sink {
+    out: Out,
+    /// For a sink with a key, the latest row of each. They are written when the input has ended.
+    latest: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+impl Sink {
+    fn take(&mut self, batch: &Batch) -> std::io::Result<()> {
+        let Some(keys) = &batch.keys else { return write_lines(&mut self.out, batch.values.iter()) };
+        for (key, row) in keys.iter().zip(batch.values.iter()) {
+            if row.is_empty() {
+                self.latest.remove(key)
+            } else {
+                self.latest.insert(key.to_vec(), row.to_vec())
+            };
+        }
+        Ok(())
+    }
+}
+
+fn write_lines<'a>(out: &mut Out, mut rows: impl Iterator<Item = &'a [u8]>) -> std::io::Result<()> {
+    rows.try_for_each(|row| out.write_all(row).and_then(|()| out.write_all(b"\n")))?;
+    out.flush()
+}
+
 struct Run {
     log: Embedded,
     worker: Worker,
-    sinks: Vec<Out>,
+    sinks: Vec<Sink>,
     dead_letters: Out,
     bar: ProgressBar,
 }
 
-pub fn run(job: Job, options: &Options) -> Result<()> {
-    let job = Arc::new(job);
+pub fn run(path: &Path, options: &Options, resources: &Resources) -> Result<()> {
+    let job = Arc::new(manifest::load(path)?);
     let log = Embedded::new(job.clone(), true);
     let mut inputs = open_inputs(&job, options, &log)?;
-    let (sinks, dead_letters) = create_outputs(&job, options)?;
+    let (sinks, dead_letters) = create_outputs(&job, path, options)?;
+    let sinks = sinks.into_iter().map(|out| Sink { out, latest: BTreeMap::new() }).collect();
     let bar = ProgressBar::with_draw_target(
         Some(inputs.iter().map(|(_, lines)| lines.size).sum()),
         ProgressDrawTarget::hidden(),
     );
     bar.set_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}")?);
-    let mut run = Run { worker: log.worker(), log, sinks, dead_letters, bar };
+    let mut run = Run {
+        worker: Worker::new(resources.host(job, Arc::new(log.clone()), log.clock.clone()), log.join()),
+        log,
+        sinks,
+        dead_letters,
+        bar,
+    };
     let outcome = run.feed(&mut inputs);
     run.bar.finish_and_clear();
-    outcome
+    outcome?;
+    let finals =
+        run.sinks.iter_mut().try_for_each(|sink| write_lines(&mut sink.out, sink.latest.values().map(Vec::as_slice)));
+    finals.context("cannot write the results")
 }
 
 impl Run {
@@ -105,15 +143,12 @@ impl Run {
         let (outcome, results) = (self.worker.step(Duration::ZERO), self.log.take_results());
         if !results.rows.is_empty() || !results.dead_letters.is_empty() {
             let written = self.bar.suspend(|| {
-                for (sink, rows) in &results.rows {
-                    let out = &mut self.sinks[*sink];
-                    rows.iter().try_for_each(|row| out.write_all(row).and_then(|()| out.write_all(b"\n")))?;
-                }
+                results.rows.iter().try_for_each(|(sink, batch)| self.sinks[*sink].take(batch))?;
                 results
                     .dead_letters
                     .iter()
                     .try_for_each(|letter| writeln!(self.dead_letters, "{}", as_json(letter)))?;
-                self.sinks.iter_mut().chain([&mut self.dead_letters]).try_for_each(Write::flush)
+                self.dead_letters.flush()
             });
             written.context("cannot write the results")?;
         }
@@ -156,7 +191,7 @@ fn open_inputs(job: &Job, options: &Options, log: &Embedded) -> Result<Vec<(Task
 }
 
 /// The writer of each sink, and that of dead letters.
-fn create_outputs(job: &Job, options: &Options) -> Result<(Vec<Out>, Out), Refusal> {
+fn create_outputs(job: &Job, manifest: &Path, options: &Options) -> Result<(Vec<Out>, Out), Refusal> {
     let names = || job.plan.spec.sinks.iter().map(|sink| sink.name.as_str());
     for (index, (name, _)) in options.output.iter().enumerate() {
         check_name("--output", name, names())?;
@@ -170,7 +205,8 @@ fn create_outputs(job: &Job, options: &Options) -> Result<(Vec<Out>, Out), Refus
     }
     // Creating a file empties it, so it must be neither an input nor another output.
     let regular = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
-    let mut taken: Vec<_> = options.input.iter().filter_map(|(_, path)| regular(path)).collect();
+    let mut taken: Vec<_> =
+        options.input.iter().filter_map(|(_, path)| regular(path)).chain(regular(manifest)).collect();
     let mut create = |path: Option<&PathBuf>, otherwise: Box<dyn Write>| {
         let Some(path) = path else { return Ok(BufWriter::with_capacity(1 << 16, otherwise)) };
         if regular(path).is_some_and(|path| taken.contains(&path)) {

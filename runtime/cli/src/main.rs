@@ -3,6 +3,7 @@
 mod files;
 mod lines;
 mod manifest;
+mod resources;
 mod serve;
 mod supervise;
 
@@ -13,6 +14,8 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 use weir_sql::Refusal;
+
+use crate::resources::Resources;
 
 /// It replaces C's allocator too: librdkafka allocates for every record, on one thread, and frees on another.
 #[global_allocator]
@@ -41,6 +44,8 @@ enum Command {
         files: files::Options,
         #[command(flatten)]
         kafka: KafkaOptions,
+        #[command(flatten)]
+        state: resources::Options,
     },
 }
 
@@ -87,7 +92,9 @@ fn execute(command: Command) -> anyhow::Result<()> {
             job.layout.own_topics.iter().try_for_each(|topic| writeln!(out, "  {topic}"))?;
             Ok(())
         }
-        Command::Run { job, files, .. } if !files.input.is_empty() => files::run(manifest::load(&job)?, &files),
-        Command::Run { job, kafka, .. } => supervise::run(manifest::load(&job), kafka),
+        Command::Run { job, files, state, .. } if !files.input.is_empty() => {
+            files::run(&job, &files, &Resources::new(&state)?)
+        }
+        Command::Run { job, kafka, state, .. } => supervise::run(manifest::load(&job), kafka, &Resources::new(&state)?),
     }
 }

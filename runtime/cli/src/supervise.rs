@@ -4,61 +4,97 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_api::{Problem, Reason, Report};
-use weir_engine::{Error, Job, SystemClock, Worker};
+use weir_engine::{Error, Host, Job, SystemClock, Worker};
 use weir_sql::Refusal;
+use weir_state::Archive;
+use weir_store::ObjectArchive;
 
 use crate::KafkaOptions;
+use crate::resources::Resources;
 use crate::serve::{self, Shared};
 
 /// The longest that the worker sleeps, and how often it renews its report.
 const TICK: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// A worker that has run for this long has all its restart attempts again.
+const RECOVERED: Duration = Duration::from_secs(600);
 
-pub fn run(job: Result<Job, Refusal>, options: KafkaOptions) -> anyhow::Result<()> {
-    let shared = serve::start(options.listen)?;
-    let job = match job {
-        Ok(job) => Arc::new(job),
+struct Supervisor<'a> {
+    job: Arc<Job>,
+    /// The store of `state.url`.
+    archive: Option<Arc<dyn Archive>>,
+    worker_id: String,
+    resources: &'a Resources,
+    shared: &'a Shared,
+}
+
+pub fn run(job: Result<Job, Refusal>, options: KafkaOptions, resources: &Resources) -> anyhow::Result<()> {
+    let shared = &*serve::start(options.listen)?;
+    let opened = job.and_then(|job| {
+        let archive = job.plan.spec.state.url.as_deref().map(ObjectArchive::open).transpose();
+        Ok((job, archive.map_err(|why| Refusal(format!("spec.state.url: {why}")))?))
+    });
+    let (job, archive) = match opened {
+        Ok((job, archive)) => (Arc::new(job), archive.map(|archive| Arc::new(archive) as _)),
         Err(Refusal(message)) if options.stay_up => {
             tracing::error!("{message}");
-            hold(&shared, Problem { reason: Reason::InvalidSpec, message }, Duration::MAX);
+            hold(shared, Problem { reason: Reason::InvalidSpec, message }, Duration::MAX);
             return Ok(());
         }
         Err(refusal) => return Err(refusal.into()),
     };
     let worker_id = options.worker_id.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+    let (supervisor, mut attempts) = (Supervisor { job, archive, worker_id, resources, shared }, 0);
+    let restart = &supervisor.job.plan.spec.restart;
     while !shared.is_stopping() {
-        let Err(error) = work(&job, &worker_id, &shared) else { break };
+        let start = Instant::now();
+        let Err(error) = supervisor.work() else { break };
+        if start.elapsed() >= RECOVERED {
+            attempts = 0;
+        }
         let Some(problem) = error.problem() else {
             tracing::warn!("{error}; starting again from the last commit");
             continue;
         };
         let pause = match error {
             Error::Unavailable(_) => RETRY_AFTER,
+            Error::Failed(_) if attempts < restart.attempts => {
+                attempts += 1;
+                tracing::warn!("restart {attempts} of {} follows", restart.attempts);
+                restart.delay.0
+            }
             _ if !options.stay_up => return Err(error.into()),
             Error::TopicMissing(_) | Error::PrefixInUse(_) => RETRY_AFTER,
             _ => Duration::MAX,
         };
         tracing::error!("{error}");
-        hold(&shared, problem, pause);
+        hold(shared, problem, pause);
     }
     Ok(())
 }
 
-fn work(job: &Arc<Job>, worker_id: &str, shared: &Shared) -> weir_engine::Result<()> {
-    let (log, store) = weir_kafka::connect(job, worker_id)?;
-    let mut worker = Worker::new(job.clone(), log, store, Arc::new(SystemClock::default()), shared.metrics.clone());
-    tracing::info!(job = job.owner.job, worker = worker_id, "running");
-    let mut report_at = Instant::now();
-    loop {
-        if Instant::now() >= report_at {
-            shared.publish(worker.report());
-            report_at = Instant::now() + TICK;
-        }
-        if shared.is_stopping() {
-            worker.stop();
-        }
-        if !worker.step(TICK)? {
-            return Ok(());
+impl Supervisor<'_> {
+    fn work(&self) -> weir_engine::Result<()> {
+        let kafka = weir_kafka::connect(&self.job, &self.worker_id)?;
+        let host = Host {
+            name: self.worker_id.clone(),
+            archive: Some(self.archive.clone().unwrap_or(kafka.archive)),
+            metrics: self.shared.metrics.clone(),
+            ..self.resources.host(self.job.clone(), kafka.store, Arc::new(SystemClock::default()))
+        };
+        let (mut worker, mut report_at) = (Worker::new(host, kafka.log), Instant::now());
+        tracing::info!(job = self.job.owner.job, worker = self.worker_id, "running");
+        loop {
+            if Instant::now() >= report_at {
+                self.shared.publish(worker.report());
+                report_at = Instant::now() + TICK;
+            }
+            if self.shared.is_stopping() {
+                worker.stop();
+            }
+            if !worker.step(TICK)? {
+                return Ok(());
+            }
         }
     }
 }

@@ -32,17 +32,17 @@ impl Claim {
     pub fn new(job: &Job, topic_ids: BTreeMap<String, String>) -> Self {
         let plan = &job.plan;
         let mut shape = BTreeMap::new();
-        for source in &plan.sources {
+        for (index, source) in plan.sources.iter().enumerate() {
             shape.insert(format!("the topic of source {}", source.spec.name), source.spec.kafka.topic.clone());
+            if let Some(time) = source.event_time.as_ref().filter(|_| plan.windows_on(index).next().is_some()) {
+                shape.insert(format!("the event time of source {}", source.spec.name), time.column.clone());
+            }
         }
-        for window in &plan.windows {
-            let source = &plan.sources[window.source];
-            let time = source.event_time.as_ref().map_or("", |time| &time.column);
-            let mut add = |part: &str, value| shape.insert(format!("the {part} of {}", window.name), value);
-            add("window", format!("{} on {}.{time}", window.window, source.spec.name));
-            add("keys", window.keys.join(", "));
-            add("aggregates", window.aggregates.join(", "));
-            add("maxParallelism", plan.spec.max_parallelism.to_string());
+        for keyed in &plan.keyed {
+            shape.extend(
+                keyed.shape.iter().map(|(part, value)| (format!("the {part} of {}", keyed.name), value.clone())),
+            );
+            shape.insert("state.url".into(), plan.spec.state.url.clone().unwrap_or_default());
         }
         Self { epoch: 0, owner: job.owner.clone(), shape, topic_ids }
     }

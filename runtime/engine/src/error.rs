@@ -34,6 +34,13 @@ pub enum Error {
 
 const AFRESH: &str = "to start again from the earliest records, and write their results again, set a new kafka.prefix";
 
+/// The engine reads and writes nothing but its state's disk.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(format!("the disk that holds state failed: {error}; give the worker more room, or set state.ttl"))
+    }
+}
+
 impl Error {
     pub fn recreated(topic: &str) -> Self {
         Self::Stopped(format!(

@@ -1,7 +1,6 @@
 //! Rows folded by key: before a shuffle from their inputs, and after it from partial results.
 
 use std::cmp::Ordering;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -10,80 +9,64 @@ use arrow::array::{
 };
 use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{ArrowPrimitiveType, DataType, SchemaRef};
-use arrow::row::{RowConverter, Rows, SortField};
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
+use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, SchemaRef};
 use weir_sql::{Fold, FoldKind};
 
-/// Groups are numbered as they first appear, so the same batches give the same rows in the same order.
+use crate::codec::{Keys, decode_column, each_valid};
+
+/// Groups come out as they first appeared, so the same batches give the same rows in the same order.
 pub struct Groups {
     schema: SchemaRef,
-    converter: RowConverter,
-    keys: Rows,
-    index: HashTable<(u64, u32)>,
-    hasher: RandomState,
+    keys: Keys,
     folds: Vec<Box<dyn Accumulator>>,
 }
 
 impl Groups {
     /// `schema` is that of the result: the keys, and then a column for each fold.
-    pub fn new(schema: &SchemaRef, folds: impl ExactSizeIterator<Item = Fold>) -> Self {
-        let keys = &schema.fields()[..schema.fields().len() - folds.len()];
-        let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())
-            .expect("every SQL type can be a key");
-        Self {
-            schema: schema.clone(),
-            keys: converter.empty_rows(0, 0),
-            converter,
-            index: HashTable::new(),
-            hasher: RandomState::default(),
-            folds: folds.map(|fold| accumulator(&fold)).collect(),
-        }
+    pub fn new<'a>(schema: &SchemaRef, folds: impl Iterator<Item = &'a Fold>) -> Self {
+        Self { schema: schema.clone(), keys: Keys::default(), folds: folds.map(accumulator).collect() }
     }
 
     /// Folds in a batch of keys followed by each fold's input.
-    pub fn add(&mut self, batch: &RecordBatch) {
-        let (keys, inputs) = batch.columns().split_at(batch.num_columns() - self.folds.len());
-        let rows = self.converter.convert_columns(keys).expect("the keys have the planned types");
-        let groups: Vec<u32> = (rows.iter())
-            .map(|row| {
-                let hash = self.hasher.hash_one(row.data());
-                let same = |&(other, group): &(u64, u32)| other == hash && self.keys.row(group as usize) == row;
-                match self.index.entry(hash, same, |&(hash, _)| hash) {
-                    Entry::Occupied(known) => known.get().1,
-                    Entry::Vacant(free) => {
-                        self.keys.push(row);
-                        free.insert((hash, self.keys.num_rows() as u32 - 1)).get().1
-                    }
-                }
-            })
-            .collect();
-        for (fold, input) in self.folds.iter_mut().zip(inputs) {
-            fold.add(self.keys.num_rows(), &groups, input);
+    pub fn add(&mut self, batch: &RecordBatch, weights: Option<&[i64]>) {
+        let keys = batch.num_columns() - self.folds.len();
+        let groups = self.keys.number(batch, keys);
+        for (fold, input) in self.folds.iter_mut().zip(&batch.columns()[keys..]) {
+            fold.add(self.keys.distinct.len(), &groups, input, weights);
         }
     }
 
     /// About how much memory the groups take.
     pub fn bytes(&self) -> usize {
-        self.keys.size() + self.index.len() * (24 + 16 * self.folds.len())
+        let keys = &self.keys.distinct;
+        keys.size()
+            + keys.len() * (32 + 16 * self.folds.len())
+            + self.folds.iter().map(|fold| fold.extra_bytes()).sum::<usize>()
     }
 
     pub fn finish(self) -> RecordBatch {
-        let mut columns = self.converter.convert_rows(&self.keys).expect("the converter made these rows");
-        columns.extend(self.folds.into_iter().map(Accumulator::finish));
-        RecordBatch::try_new(self.schema, columns).expect("the folds have the planned types")
+        let (mut keys, fields) = (Vec::from_iter(self.keys.distinct.iter()), self.schema.fields());
+        let keys =
+            fields[..fields.len() - self.folds.len()].iter().map(|field| decode_column(&mut keys, field.data_type()));
+        let columns = keys.chain(self.folds.into_iter().map(Accumulator::finish)).collect();
+        RecordBatch::try_new(self.schema.clone(), columns).expect("the folds have the planned types")
     }
 }
 
-trait Accumulator: Send {
-    /// `groups` has the group of each row of `input`, each below `total`.
-    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef);
+pub trait Accumulator: Send {
+    /// `groups` has the group of each row of `input`, each below `total`. A row counts as often as its weight says,
+    /// which for a least or greatest value is never negative.
+    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef, weights: Option<&[i64]>);
+
     fn finish(self: Box<Self>) -> ArrayRef;
+
+    /// The memory that it takes beyond a fixed amount for each group.
+    fn extra_bytes(&self) -> usize {
+        0
+    }
 }
 
-fn accumulator(fold: &Fold) -> Box<dyn Accumulator> {
+pub fn accumulator(fold: &Fold) -> Box<dyn Accumulator> {
     macro_rules! numbers {
         ($type:ty) => {
             Box::new(Numbers::<$type> { fold: fold.clone(), values: Vec::new(), seen: Vec::new() })
@@ -93,7 +76,7 @@ fn accumulator(fold: &Fold) -> Box<dyn Accumulator> {
     match &fold.data_type {
         _ if fold.kind == FoldKind::Count => Box::new(Counts(Vec::new())),
         DataType::Utf8 | DataType::Boolean => {
-            Box::new(Texts { data_type: fold.data_type.clone(), keep, values: Vec::new() })
+            Box::new(Texts { data_type: fold.data_type.clone(), keep, values: Vec::new(), bytes: 0 })
         }
         data_type => downcast_primitive! {
             data_type => (numbers),
@@ -102,21 +85,12 @@ fn accumulator(fold: &Fold) -> Box<dyn Accumulator> {
     }
 }
 
-/// Calls `visit` with the index and the group of each row that is not NULL.
-#[inline]
-fn each_valid(groups: &[u32], input: &dyn Array, mut visit: impl FnMut(usize, usize)) {
-    match input.logical_nulls() {
-        Some(nulls) => nulls.valid_indices().for_each(|row| visit(row, groups[row] as usize)),
-        None => groups.iter().enumerate().for_each(|(row, &group)| visit(row, group as usize)),
-    }
-}
-
 struct Counts(Vec<i64>);
 
 impl Accumulator for Counts {
-    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef) {
+    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef, weights: Option<&[i64]>) {
         self.0.resize(total, 0);
-        each_valid(groups, input, |_, group| self.0[group] += 1);
+        each_valid(input, |row| self.0[groups[row] as usize] += weights.map_or(1, |weights| weights[row]));
     }
 
     fn finish(self: Box<Self>) -> ArrayRef {
@@ -132,7 +106,8 @@ struct Numbers<T: ArrowPrimitiveType> {
 
 impl<T: ArrowPrimitiveType> Numbers<T> {
     fn fold(&mut self, groups: &[u32], input: &PrimitiveArray<T>, step: impl Fn(T::Native, T::Native) -> T::Native) {
-        each_valid(groups, input, |row, group| {
+        each_valid(input, |row| {
+            let group = groups[row] as usize;
             let seen = std::mem::replace(&mut self.seen[group], true);
             self.values[group] = if seen { step(self.values[group], input.value(row)) } else { input.value(row) };
         });
@@ -140,14 +115,23 @@ impl<T: ArrowPrimitiveType> Numbers<T> {
 }
 
 impl<T: ArrowPrimitiveType> Accumulator for Numbers<T> {
-    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef) {
+    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef, weights: Option<&[i64]>) {
         self.values.resize(total, T::Native::ZERO);
         self.seen.resize(total, false);
-        let input = input.as_primitive();
-        match self.fold.kind {
-            FoldKind::Min => self.fold(groups, input, |least, next| if next.is_lt(least) { next } else { least }),
-            FoldKind::Max => self.fold(groups, input, |most, next| if next.is_gt(most) { next } else { most }),
-            FoldKind::Sum | FoldKind::Count => self.fold(groups, input, ArrowNativeTypeOp::add_wrapping),
+        let input = input.as_primitive::<T>();
+        match (self.fold.kind, weights) {
+            (FoldKind::Min, _) => self.fold(groups, input, |least, next| if next.is_lt(least) { next } else { least }),
+            (FoldKind::Max, _) => self.fold(groups, input, |most, next| if next.is_gt(most) { next } else { most }),
+            (_, None) => self.fold(groups, input, ArrowNativeTypeOp::add_wrapping),
+            (_, Some(weights)) => {
+                let weighted = input.values().iter().zip(weights).map(|(&value, &weight)| match weight {
+                    0 => T::Native::ZERO,
+                    1.. => value.mul_wrapping(T::Native::usize_as(weight as usize)),
+                    _ => value.mul_wrapping(T::Native::usize_as(weight.unsigned_abs() as usize)).neg_wrapping(),
+                });
+                let weighted = PrimitiveArray::new(weighted.collect(), input.nulls().cloned());
+                self.fold(groups, &weighted, ArrowNativeTypeOp::add_wrapping);
+            }
         }
     }
 
@@ -162,21 +146,29 @@ struct Texts {
     data_type: DataType,
     keep: Ordering,
     values: Vec<Option<String>>,
+    bytes: usize,
 }
 
 impl Accumulator for Texts {
-    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef) {
+    fn add(&mut self, total: usize, groups: &[u32], input: &ArrayRef, _: Option<&[i64]>) {
         self.values.resize(total, None);
         let input = cast(input, &DataType::Utf8).expect("a boolean has a name");
         let texts = input.as_string::<i32>();
-        each_valid(groups, texts, |row, group| {
-            if self.values[group].as_deref().is_none_or(|best| texts.value(row).cmp(best) == self.keep) {
-                texts.value(row).clone_into(self.values[group].get_or_insert_default());
+        each_valid(texts, |row| {
+            let (best, text) = (&mut self.values[groups[row] as usize], texts.value(row));
+            if best.as_deref().is_none_or(|best| text.cmp(best) == self.keep) {
+                let best = best.get_or_insert_default();
+                self.bytes = self.bytes + text.len() - best.len();
+                text.clone_into(best);
             }
         });
     }
 
     fn finish(self: Box<Self>) -> ArrayRef {
         cast(&StringArray::from(self.values), &self.data_type).expect("the texts came from this type")
+    }
+
+    fn extra_bytes(&self) -> usize {
+        self.bytes
     }
 }

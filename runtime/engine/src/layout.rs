@@ -25,7 +25,7 @@ pub struct TaskId {
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub prefix: String,
-    /// The plan's sources, and then its windows.
+    /// The plan's sources, and then its keyed stages.
     pub stages: Vec<Stage>,
     pub sink_topics: Vec<String>,
     pub dead_letter_topic: String,
@@ -42,9 +42,11 @@ pub struct Stage {
     pub topic: String,
     pub group: String,
     pub kind: StageKind,
+    /// The topic of a keyed stage's snapshots, if the job has no `state.url`.
+    pub snapshot_topic: Option<String>,
 }
 
-/// An index into the plan's sources or windows.
+/// An index into the plan's sources or keyed stages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StageKind {
     Source(usize),
@@ -72,9 +74,9 @@ impl Job {
         Ok(Self { owner, layout: Layout::new(&plan, prefix)?, plan })
     }
 
-    /// The stage that a window's groups are shuffled to.
-    pub(crate) fn window_stage(&self, window: usize) -> usize {
-        self.plan.sources.len() + window
+    /// Where one of the plan's keyed stages is among all stages.
+    pub(crate) fn keyed_stage(&self, keyed: usize) -> usize {
+        self.plan.sources.len() + keyed
     }
 }
 
@@ -83,11 +85,18 @@ impl Layout {
         let own = |name: &str| format!("{prefix}.{name}");
         let sources = plan.sources.iter().enumerate().map(|(index, source)| {
             let name = format!("source.{}", source.spec.name);
-            Stage { topic: source.spec.kafka.topic.clone(), group: own(&name), name, kind: StageKind::Source(index) }
+            Stage {
+                topic: source.spec.kafka.topic.clone(),
+                group: own(&name),
+                name,
+                kind: StageKind::Source(index),
+                snapshot_topic: None,
+            }
         });
-        let keyed = plan.windows.iter().enumerate().map(|(index, window)| {
-            let name = format!("shuffle.{}", window.name);
-            Stage { topic: own(&name), group: own(&name), name, kind: StageKind::Keyed(index) }
+        let keyed = plan.keyed.iter().enumerate().map(|(index, keyed)| {
+            let snapshot_topic = plan.spec.state.url.is_none().then(|| own(&format!("snapshots.{}", keyed.name)));
+            let name = format!("shuffle.{}", keyed.name);
+            Stage { topic: own(&name), group: own(&name), name, kind: StageKind::Keyed(index), snapshot_topic }
         });
         let stages: Vec<_> = sources.chain(keyed).collect();
 
@@ -98,13 +107,12 @@ impl Layout {
         // Only a closed segment is compacted, so small ones keep the topic small.
         let compacted = vec![("cleanup.policy", "compact".into()), ("segment.bytes", (16 << 20).to_string())];
         let mut own_topics = vec![topic(own("control"), 1, for_ever.to_vec()), topic(own("commits"), 1, compacted)];
-        for stage in &stages[plan.sources.len()..] {
-            own_topics.push(topic(
-                stage.topic.clone(),
-                plan.spec.max_parallelism,
-                [&for_ever[..], std::slice::from_ref(&roomy)].concat(),
-            ));
-        }
+        let logs = stages[plan.sources.len()..]
+            .iter()
+            .flat_map(|stage| [&stage.topic].into_iter().chain(&stage.snapshot_topic));
+        // Only a whole segment is freed when the job trims a log.
+        let settings = [&for_ever[..], &[roomy.clone(), ("segment.bytes", (64 << 20).to_string())]].concat();
+        own_topics.extend(logs.map(|name| topic(name.clone(), plan.spec.max_parallelism, settings.clone())));
         let dead_letter_topic = plan.spec.dead_letters.topic.clone().unwrap_or_else(|| {
             own_topics.push(OwnTopic { holds_state: false, ..topic(own("dead-letters"), 1, vec![roomy]) });
             own("dead-letters")

@@ -1,15 +1,18 @@
 //! Runs a plan on a log, a store and a clock. It knows neither Kafka nor the wall clock.
 //!
 //! A [`Worker`] holds tasks, one for each partition that the log assigns to it. A source task turns records
-//! into rows for a sink or partial groups for a shuffle topic; a keyed task reads one shard of that topic.
+//! into rows for a sink or for a shuffle topic; a keyed task reads one shard of such a topic, and keeps state.
 //! Tasks only return output. The worker commits it, with the progress of those tasks, in one transaction.
 
 mod claim;
 mod clock;
+mod codec;
 mod dead_letter;
 mod error;
+mod flow;
 mod groups;
 mod host;
+mod idleness;
 mod keyed;
 mod layout;
 mod log;
@@ -17,9 +20,12 @@ mod metrics;
 mod opening;
 mod output;
 mod progress;
+mod seal;
 mod shuffle;
 mod source;
 mod stage;
+mod survey;
+mod task;
 mod worker;
 
 pub use claim::{Claim, Owner};

@@ -31,9 +31,9 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub fn add_output(&mut self, transaction: &Transaction) {
-        for (destination, values) in &transaction.records {
+        for (destination, batch) in &transaction.records {
             if let Destination::Sink(sink) = destination {
-                *self.records_out.entry(*sink).or_default() += values.len() as u64;
+                *self.records_out.entry(*sink).or_default() += batch.values.len() as u64;
             }
         }
         transaction.dead_letters.iter().for_each(|letter| *self.dead_letters.entry(letter.kind).or_default() += 1);

@@ -1,59 +1,158 @@
-//! Where a newly assigned task starts. It is never silently the wrong place.
+//! Brings newly assigned tasks to where they left off, in the background. That is never silently the wrong place.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::clock::Awaited;
+use crate::keyed::{self, KeyedTask, Restored};
 use crate::progress::TimeProgress;
-use crate::{Error, Job, Progress, Result, StageKind, Store, TopicFacts};
+use crate::source::SourceTask;
+use crate::task::{Task, Work};
+use crate::{Error, Host, Progress, Result, StageKind, TaskId, TopicFacts};
 
-pub struct Start {
-    pub progress: Progress,
+/// How soon a partition that waits for its peers asks again, and a shard whose archive is down.
+const RELOAD_AFTER: Duration = Duration::from_millis(100);
+const RESTORE_AFTER: Duration = Duration::from_secs(2);
+/// How many shards of a stage fetch their snapshots at once.
+const RESTORES: usize = 4;
+
+struct Start {
+    progress: Progress,
     /// Whether the task has never committed.
-    pub first_time: bool,
-    /// The offset to read from. A shard replays its log from before its progress.
-    pub from: i64,
+    first_time: bool,
+    log_start: i64,
 }
 
-/// The start of each partition, or `None` for one that has to wait for its peers.
-pub fn starts(
-    job: &Job,
-    store: &dyn Store,
+type Loaded = Result<(TopicFacts, Vec<(u32, Start)>)>;
+
+/// The tasks of a stage that are assigned and not yet read.
+pub struct Opening {
     stage: usize,
-    partitions: &[u32],
-) -> Result<(TopicFacts, Vec<Option<Start>>)> {
-    let (about, stored) = (&job.layout.stages[stage], store.load(stage, partitions)?);
+    waiting: BTreeMap<u32, Waiting>,
+    loading: Option<Awaited<Loaded>>,
+    load_at: Duration,
+    /// What the last load said of the topic.
+    pub facts: Option<TopicFacts>,
+}
+
+#[derive(Default)]
+struct Waiting {
+    start: Option<Start>,
+    restoring: Option<Awaited<Result<Restored>>>,
+    /// When to try the archive again, and why it failed.
+    setback: Option<(Duration, String)>,
+}
+
+impl Opening {
+    pub fn new(stage: usize) -> Self {
+        Self { stage, waiting: BTreeMap::new(), loading: None, load_at: Duration::ZERO, facts: None }
+    }
+
+    pub fn add(&mut self, partition: u32) {
+        self.waiting.insert(partition, Waiting::default());
+    }
+
+    pub fn remove(&mut self, partition: u32) {
+        // What is being loaded may be out of date by the time that its partition comes back.
+        if self.waiting.remove(&partition).is_some() {
+            self.loading = None;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        self.waiting.values().find_map(|waiting| Some(waiting.setback.as_ref()?.1.as_str()))
+    }
+
+    /// Returns the tasks that are ready, each with its partition and the offset to read from.
+    pub fn advance(&mut self, host: &Host) -> Result<Vec<(u32, Task, i64)>> {
+        let (now, stage, mut ready) = (host.clock.now(), self.stage, Vec::new());
+        let unloaded: Vec<_> = self
+            .waiting
+            .iter()
+            .filter(|(_, waiting)| waiting.start.is_none())
+            .map(|(partition, _)| *partition)
+            .collect();
+        if self.loading.is_none() && !unloaded.is_empty() && now >= self.load_at {
+            let own = host.clone();
+            self.loading = Some(Awaited::start(&*host.clock, move || load(&own, stage, &unloaded)));
+        }
+        if let Some((facts, starts)) = Awaited::take(&mut self.loading).transpose()? {
+            (self.facts, self.load_at) = (Some(facts), now + RELOAD_AFTER);
+            starts
+                .into_iter()
+                .for_each(|(partition, start)| self.waiting.entry(partition).or_default().start = Some(start));
+        }
+        let mut restores = self.waiting.values().filter(|waiting| waiting.restoring.is_some()).count();
+        for (&partition, Waiting { start, restoring, setback }) in &mut self.waiting {
+            let Some(Start { progress, first_time, log_start }) = start else { continue };
+            let (work, from) = match host.job.layout.stages[stage].kind {
+                StageKind::Source(source) => {
+                    (Work::Source(SourceTask::new(source, partition, progress, *first_time).into()), progress.offset)
+                }
+                StageKind::Keyed(index) => {
+                    if restoring.is_none()
+                        && restores < RESTORES
+                        && setback.as_ref().is_none_or(|(retry_at, _)| now >= *retry_at)
+                    {
+                        let (own, progress, log_start) = (host.clone(), progress.clone(), *log_start);
+                        let restore = move || keyed::restore(&own, TaskId { stage, partition }, &progress, log_start);
+                        (*restoring, restores) = (Some(Awaited::start(&*host.clock, restore)), restores + 1);
+                    }
+                    let Some(restored) = Awaited::take(restoring) else { continue };
+                    restores -= 1;
+                    if let Err(Error::Unavailable(why)) = restored {
+                        *setback = Some((now + RESTORE_AFTER, why));
+                        continue;
+                    }
+                    let Restored { state, position, saving } = restored?;
+                    (Work::Keyed(KeyedTask::new(index, state, position, saving).into()), position)
+                }
+            };
+            ready.push((
+                partition,
+                Task::new(work, Progress { holder: host.name.clone(), ..progress.clone() }, now),
+                from,
+            ));
+        }
+        ready.iter().for_each(|(partition, ..)| drop(self.waiting.remove(partition)));
+        Ok(ready)
+    }
+}
+
+/// The start of each partition but those that have to wait for their peers.
+fn load(host: &Host, stage: usize, partitions: &[u32]) -> Loaded {
+    let (about, store) = (&host.job.layout.stages[stage], &host.store);
+    let stored = store.load(stage, partitions)?;
     let (facts, bounds) = (store.describe(stage)?, store.bounds(stage, partitions)?);
-    let timed = job.plan.windows.iter().any(|window| about.kind == StageKind::Source(window.source));
+    let (is_source, timed) =
+        (matches!(about.kind, StageKind::Source(_)), host.job.plan.windows_on(stage).next().is_some());
     let mut peers = Vec::new();
     if timed && stored.iter().any(Option::is_none) {
         peers = store.peek(stage, &Vec::from_iter(0..facts.partitions))?;
     }
     let mut starts = Vec::new();
     for ((&partition, stored), bounds) in partitions.iter().zip(stored).zip(bounds) {
-        let first_time = stored.is_none();
-        let offset = if matches!(about.kind, StageKind::Keyed(_)) { 0 } else { bounds.start };
+        let (first_time, offset) = (stored.is_none(), if is_source { bounds.start } else { 0 });
         let mut progress =
             stored.unwrap_or_else(|| Progress { offset, topic_id: facts.id.clone(), ..Progress::default() });
-        check_identity(&about.topic, &progress.topic_id, &facts)?;
-        let from = if matches!(about.kind, StageKind::Keyed(_)) { 0 } else { progress.offset };
-        if from < bounds.start || progress.offset > bounds.end {
-            return Err(Error::out_of_range(
-                &about.topic,
-                partition,
-                if from < bounds.start { from } else { progress.offset },
-                bounds,
-            ));
+        if progress.topic_id != facts.id {
+            return Err(Error::recreated(&about.topic));
+        }
+        if progress.offset < bounds.start || progress.offset > bounds.end {
+            return Err(Error::out_of_range(&about.topic, partition, progress.offset, bounds));
         }
         if timed && first_time {
             progress.time = floor(partition, &peers).map(|floor| TimeProgress::new(floor, facts.partitions));
         }
-        starts.push((!timed || progress.time.is_some()).then_some(Start { progress, first_time, from }));
+        if !timed || progress.time.is_some() {
+            starts.push((partition, Start { progress, first_time, log_start: bounds.start }));
+        }
     }
     Ok((facts, starts))
-}
-
-pub fn check_identity(topic: &str, known_id: &str, facts: &TopicFacts) -> Result<()> {
-    if known_id == facts.id {
-        return Ok(());
-    }
-    Err(Error::recreated(topic))
 }
 
 /// The watermark that a partition starts with when it is first read.

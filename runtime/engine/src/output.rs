@@ -1,30 +1,49 @@
-//! What tasks have produced since their last commit.
+//! What a task has produced since its last commit.
+
+use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
-use weir_format::{Encoder, Values};
+use weir_sql::{Operator, Plan, Port};
 
-use crate::{DeadLetter, Destination};
-
-/// The largest row that a sink gets. With its framing it stays under a broker's default limit of 1 MiB.
-const MAX_ROW_BYTES: usize = 1_040_000;
+use crate::flow::Routed;
+use crate::groups::Groups;
+use crate::{Batch, DeadLetter, Destination, Transaction};
 
 /// The largest record of the job's own topics. A dead letter or a key can be as large as a source's record.
 pub const MAX_RECORD_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Output {
-    pub records: Vec<(Destination, Values)>,
+    records: Vec<(Destination, Batch)>,
     pub dead_letters: Vec<DeadLetter>,
-    /// About how much memory all that takes.
-    pub bytes: usize,
+    shuffled: Vec<(Port, RecordBatch)>,
+    folded: BTreeMap<Port, Groups>,
+    bytes: usize,
 }
 
 impl Output {
-    pub fn write(&mut self, sink: usize, rows: Values) {
-        if !rows.is_empty() {
-            // A client spends some hundred bytes on each record, however small.
-            self.bytes += rows.size() + 100 * rows.len();
-            self.records.push((Destination::Sink(sink), rows));
+    pub fn accept(&mut self, plan: &Plan, routed: Routed) {
+        match routed {
+            Routed::Sink(sink, batch) if !batch.values.is_empty() => {
+                // A client spends some hundred bytes on each record, however small.
+                self.bytes +=
+                    batch.values.size() + batch.keys.as_ref().map_or(0, |keys| keys.size()) + 100 * batch.values.len();
+                self.records.push((Destination::Sink(sink), batch));
+            }
+            Routed::Shuffle(port, batch) if batch.num_rows() > 0 => {
+                self.bytes += batch.get_array_memory_size();
+                self.shuffled.push((port, batch));
+            }
+            Routed::Fold(port, rows) if !rows.origins.is_empty() => {
+                let keyed = &plan.keyed[port.keyed];
+                let Operator::Aggregate(aggregation) = &keyed.operator else { unreachable!("only an aggregate folds") };
+                let partial = aggregation.folds.iter().filter(|fold| fold.set.is_none());
+                self.folded
+                    .entry(port)
+                    .or_insert_with(|| Groups::new(&keyed.inputs[0], partial))
+                    .add(&rows.batch, rows.weights.as_deref());
+            }
+            _ => {}
         }
     }
 
@@ -32,22 +51,16 @@ impl Output {
         self.bytes += letter.value.len() + letter.error.len() + 200;
         self.dead_letters.push(letter);
     }
-}
 
-/// Encodes rows for a sink, leaving out those that are too large and returning their indices.
-pub fn encode(encoder: &dyn Encoder, batch: &RecordBatch) -> (Values, Vec<(usize, String)>) {
-    let mut rows = Values::default();
-    encoder.encode(batch, &mut rows);
-    if rows.size() <= MAX_ROW_BYTES || rows.iter().all(|row| row.len() <= MAX_ROW_BYTES) {
-        return (rows, Vec::new());
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.folded.values().map(Groups::bytes).sum::<usize>()
     }
-    let (mut fitting, mut left_out) = (Values::default(), Vec::new());
-    for (index, row) in rows.iter().enumerate() {
-        match row.len() {
-            ..=MAX_ROW_BYTES => fitting.push(row),
-            size => left_out
-                .push((index, format!("the row has {size} bytes and a sink takes {MAX_ROW_BYTES}; select less"))),
-        }
+
+    /// Puts into a transaction all but the rows to be shuffled, and returns those.
+    pub fn seal(self, transaction: &mut Transaction) -> impl Iterator<Item = (Port, RecordBatch)> + use<> {
+        transaction.records.extend(self.records);
+        transaction.dead_letters.extend(self.dead_letters);
+        self.shuffled.into_iter().chain(self.folded.into_iter().map(|(port, groups)| (port, groups.finish())))
     }
-    (fitting, left_out)
 }

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use weir_state::SnapshotRef;
 
 use crate::{Error, Result};
 
@@ -15,6 +16,11 @@ pub struct Progress {
     pub offset: i64,
     pub topic_id: String,
     pub dead_letters: u64,
+    /// The worker that committed this. If it has died, its successor can end its open transaction.
+    pub holder: String,
+    /// A shard's latest snapshot, and the one before it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub snapshots: Vec<SnapshotRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<TimeProgress>,
     /// For each of the last 1,000 records that did not decode, how many records ago that was.

@@ -3,18 +3,19 @@
 //! A record is a version byte, the length of a JSON [`Header`] as four bytes little-endian, that header, and
 //! perhaps an Arrow IPC stream of one batch.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{Array, RecordBatch, UInt32Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use arrow::ipc::MetadataVersion;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use serde::{Deserialize, Serialize};
 use weir_format::Values;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use weir_state::Time;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::progress::check_version;
-use crate::{Error, Result};
+use crate::{Error, Result, codec};
 
 const VERSION: u8 = 1;
 
@@ -23,44 +24,24 @@ const TARGET_BYTES: usize = 900_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
-    /// How many partitions the source has. A shard waits for them all.
+    /// Which of the operator's inputs the rows are for.
+    pub input: usize,
+    /// The sender's clock, since a shard must not read one of its own.
+    pub time: Time,
+    /// For a window, how many partitions its source has. A shard waits for them all.
     pub partitions: u32,
     /// Pairs of a partition and the end of the last window that it has closed, in force after this record's rows.
     pub closed: Vec<(u32, i64)>,
 }
 
-/// The rows of each shard, by the hash of `keys`, in their order.
-pub fn split(batch: &RecordBatch, keys: &[ArrayRef], shards: u32) -> Vec<Option<RecordBatch>> {
+/// The rows of each shard, in their order. A key's shard is the XXH3 hash of its encoded bytes, modulo their number.
+pub fn split(batch: &RecordBatch, keys: usize, shards: u32) -> impl Iterator<Item = Option<RecordBatch>> {
     let mut rows = vec![Vec::new(); shards as usize];
-    for (row, hash) in (0..).zip(hashes(keys, batch.num_rows())) {
-        rows[(hash % u64::from(shards)) as usize].push(row);
+    for (row, key) in (0..).zip(codec::encode(&batch.columns()[..keys], batch.num_rows()).iter()) {
+        rows[(xxh3_64(key) % u64::from(shards)) as usize].push(row);
     }
     let take = |rows: Vec<u32>| take_record_batch(batch, &UInt32Array::from(rows)).expect("the rows are the batch's");
-    rows.into_iter().map(|rows| (!rows.is_empty()).then(|| take(rows))).collect()
-}
-
-/// XXH3 of each key's bytes in turn, seeded with the hash so far. Numbers are little-endian; NULL is no bytes.
-fn hashes(keys: &[ArrayRef], rows: usize) -> Vec<u64> {
-    fn mix<'a>(hashes: &mut [u64], key: &dyn Array, bytes: impl Fn(usize) -> &'a [u8]) {
-        for (row, hash) in hashes.iter_mut().enumerate() {
-            *hash = xxh3_64_with_seed(if key.is_valid(row) { bytes(row) } else { &[] }, *hash);
-        }
-    }
-    let mut hashes = vec![0; rows];
-    for key in keys {
-        match key.data_type() {
-            DataType::Utf8 => {
-                let texts = key.as_string::<i32>();
-                mix(&mut hashes, key, |row| texts.value(row).as_bytes());
-            }
-            DataType::Boolean => mix(&mut hashes, key, |row| if key.as_boolean().value(row) { &[1] } else { &[0] }),
-            fixed => {
-                let (data, width) = (key.to_data(), fixed.primitive_width().expect("the other types have a width"));
-                mix(&mut hashes, key, |row| &data.buffers()[0][(data.offset() + row) * width..][..width]);
-            }
-        }
-    }
-    hashes
+    rows.into_iter().map(move |rows| (!rows.is_empty()).then(|| take(rows)))
 }
 
 /// Adds the records that carry `rows` and then `header`'s news.
@@ -88,7 +69,7 @@ fn bytes(rows: &RecordBatch) -> usize {
     rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
 }
 
-pub fn decode(record: &[u8], schema: &SchemaRef) -> Result<(Header, Option<RecordBatch>)> {
+pub fn decode(record: &[u8], inputs: &[SchemaRef]) -> Result<(Header, Option<RecordBatch>)> {
     let corrupt = |why: &dyn std::fmt::Display| {
         Error::Stopped(format!("a shuffle record cannot be read ({why}); only the job may write to its own topics"))
     };
@@ -105,7 +86,7 @@ pub fn decode(record: &[u8], schema: &SchemaRef) -> Result<(Header, Option<Recor
     }
     let rows = StreamReader::try_new(rows, None).and_then(|mut reader| reader.next().transpose());
     match rows.map_err(|error| corrupt(&error))? {
-        Some(rows) if rows.schema_ref() == schema => Ok((header, Some(rows))),
+        Some(rows) if Some(rows.schema_ref()) == inputs.get(header.input) => Ok((header, Some(rows))),
         _ => Err(corrupt(&"its columns are those of another query")),
     }
 }

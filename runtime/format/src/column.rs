@@ -20,6 +20,8 @@ use crate::{excerpt, types};
 pub struct Rules {
     pub zone: Zone,
     pub epoch_unit: Option<EpochUnit>,
+    /// Whether a number is a date, in days from 1970.
+    pub epoch_days: bool,
 }
 
 /// The epoch numbers that can be nothing but milliseconds.
@@ -116,7 +118,13 @@ impl<'a> Column<'a> {
                 cells[row] = number::decimal(text, *precision, *scale).map_err(number_fix)?;
             }
             (Cells::Whole(cells), DataType::Boolean) => cells[row] = boolean(text)?.into(),
-            (Cells::Whole(cells), DataType::Date32) => cells[row] = date(text)?,
+            (Cells::Whole(cells), DataType::Date32) => {
+                let days = text
+                    .parse()
+                    .ok()
+                    .filter(|days: &i32| self.rules.epoch_days && SECONDS.contains(&(i64::from(*days) * DAY)));
+                cells[row] = days.map_or_else(|| date(text), |days| Ok(days.into()))?;
+            }
             (Cells::Whole(cells), DataType::Time32(_)) => {
                 cells[row] = parse_time(text).ok_or("write a time of day as 10:00:00")?.into();
             }
@@ -145,10 +153,22 @@ impl<'a> Column<'a> {
 
     #[inline]
     pub fn check_not_null(&self) -> Result<(), String> {
-        if self.field.is_nullable() || self.valid[self.row] {
+        if self.field.is_nullable() || !self.is_null() {
             return Ok(());
         }
         Err(self.refusal("null", "it is declared NOT NULL; send the field, or drop the constraint"))
+    }
+
+    pub fn is_null(&self) -> bool {
+        !self.valid[self.row]
+    }
+
+    /// Discards every row from `row` on, the open one too.
+    pub fn truncate(&mut self, row: usize) {
+        for discarded in (row..=self.row.min(self.valid.len() - 1)).rev() {
+            self.row = discarded;
+            self.clear();
+        }
     }
 
     /// Makes the open row NULL again.

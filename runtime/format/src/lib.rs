@@ -12,14 +12,15 @@ mod values;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use weir_api::{Format, Sink, Source};
+use weir_api::{Format, Sink, SinkFormat, Source};
 
 use crate::time::Zone;
 pub use crate::values::Values;
 
 /// Reads record values into the columns that a query needs.
 pub trait Decoder: Send + Sync {
-    fn decode(&self, values: &[&[u8]]) -> Decoded;
+    /// `key` gives a record's key by its index. Only a table's tombstone needs it.
+    fn decode<'a>(&self, values: &[&'a [u8]], key: &dyn Fn(usize) -> Option<&'a [u8]>) -> Decoded;
 }
 
 /// Writes each row as one record value.
@@ -32,22 +33,27 @@ pub struct Decoded {
     pub batch: RecordBatch,
     /// For each row, the index of its value.
     pub origins: Vec<u32>,
+    /// For a table, 1 for each row that is added or replaces its key's, and -1 for one that is removed. With a
+    /// primary key, a removed row has only that.
+    pub weights: Option<Vec<i64>>,
     /// The index of each value that did not decode, and why.
     pub rejected: Vec<(u32, String)>,
 }
 
-/// The decoder of a source that declares the columns `declared`, of which those at `read` are needed.
-pub fn decoder(source: &Source, declared: &SchemaRef, read: &[usize], zone: Zone) -> Box<dyn Decoder> {
-    let rules = column::Rules { zone, epoch_unit: source.format_options.epoch_unit };
+/// The decoder of a source that declares the columns `declared`, of which those at `read` are needed. Those at `key`
+/// are its primary key, and are among them.
+pub fn decoder(source: &Source, declared: &SchemaRef, read: &[usize], key: &[usize], zone: Zone) -> Box<dyn Decoder> {
+    let debezium = source.format == Format::DebeziumJson;
+    let rules = column::Rules { zone, epoch_unit: source.format_options.epoch_unit, epoch_days: debezium };
     match source.format {
-        Format::Json => Box::new(json::JsonDecoder::new(declared, read, rules)),
+        Format::Json | Format::DebeziumJson => Box::new(json::JsonDecoder::new(declared, read, key, rules, debezium)),
     }
 }
 
 /// The encoder of a sink.
 pub fn encoder(sink: &Sink) -> Box<dyn Encoder> {
     match sink.format {
-        Format::Json => Box::new(json::JsonEncoder { timestamps: sink.format_options.timestamp_format }),
+        SinkFormat::Json => Box::new(json::JsonEncoder { timestamps: sink.format_options.timestamp_format }),
     }
 }
 

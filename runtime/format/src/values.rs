@@ -8,6 +8,11 @@ pub struct Values {
 }
 
 impl Values {
+    /// Values that end at `ends` in `bytes`.
+    pub fn from_parts(bytes: Vec<u8>, ends: Vec<usize>) -> Self {
+        Self { bytes, ends }
+    }
+
     pub fn push(&mut self, value: &[u8]) {
         self.push_with(|bytes| bytes.extend_from_slice(value));
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use rdkafka::Offset;
-use rdkafka::consumer::Consumer;
 use rdkafka::producer::{BaseRecord, Producer};
 use weir_engine::{Claim, Error, Job, Result};
 
@@ -13,7 +12,7 @@ use crate::topics::Topics;
 
 /// Returns once the job's topics are in order and the claim on them is its own.
 pub fn establish(job: &Job, store: &KafkaStore) -> Result<()> {
-    let (layout, topics) = (&job.layout, Topics::new(job, store)?);
+    let (layout, topics) = (&job.layout, Topics::new(job, store));
     topics.check_named()?;
     loop {
         // In this order, since a job commits only after it has claimed.
@@ -67,11 +66,7 @@ fn admit(job: &Job, store: &KafkaStore, held: &Claim) -> Result<()> {
 /// A job that was applied again takes over once its old pods are gone. One of the same name elsewhere does not.
 fn check_vacant(job: &Job, store: &KafkaStore) -> Result<()> {
     for group in job.layout.stages.iter().map(|stage| &stage.group) {
-        let found = store
-            .inspector()
-            .fetch_group_list(Some(group), PATIENCE)
-            .or_fail(job, format_args!("describe group `{group}`"))?;
-        if found.groups().iter().any(|group| !group.members().is_empty()) {
+        if !store.members(group)?.is_empty() {
             return Err(Error::PrefixInUse(format!(
                 "another job of this name is running under `{}`; wait for it to end, or set another kafka.prefix",
                 job.layout.prefix

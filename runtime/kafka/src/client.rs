@@ -7,9 +7,11 @@ use std::time::Duration;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseProducer, DeliveryResult, ProducerContext};
+use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 use weir_engine::{Error, Job, MAX_RECORD_BYTES, Result};
+
+use crate::native;
 
 /// How long a request may take. By then the groups have dropped this worker anyway.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -56,7 +58,8 @@ pub fn consumer_config(job: &Job, group: &str, isolation: Isolation) -> ClientCo
         ("auto.offset.reset", "error"),
         ("enable.partition.eof", "true"),
         ("partition.assignment.strategy", "cooperative-sticky"),
-        ("session.timeout.ms", "10000"),
+        // The least that a broker allows by default. A dead worker's tasks stand still for this long.
+        ("session.timeout.ms", "6000"),
         ("heartbeat.interval.ms", "500"),
         ("fetch.wait.max.ms", "100"),
         // The next fetch is sent while the queue is below these, so memory holds them and one answer per broker.
@@ -72,7 +75,11 @@ pub type Inspector = BaseConsumer<Quiet>;
 
 /// A consumer that asks about a group and its topics without joining it.
 pub fn inspector(job: &Job, group: &str, isolation: Isolation) -> Result<Inspector> {
-    consumer_config(job, group, isolation).create_with_context(Quiet::default()).or_fail(job, "create a client")
+    // A new assignment waits for the fetch of the last one.
+    consumer_config(job, group, isolation)
+        .set("fetch.wait.max.ms", "10")
+        .create_with_context(Quiet::default())
+        .or_fail(job, "create a client")
 }
 
 pub type Writer = BaseProducer<Quiet>;
@@ -95,6 +102,14 @@ pub fn writer(job: &Job, transactional_id: Option<&str>) -> Result<Writer> {
         config.set("transactional.id", id).set("transaction.timeout.ms", "10000");
     }
     config.create_with_context(Quiet::default()).or_fail(job, "create a client")
+}
+
+/// Waits until no more than `most` records are on their way, which their timeout bounds.
+pub fn drain(writer: &Writer, most: i32) {
+    while writer.in_flight_count() > most {
+        writer.poll(Duration::ZERO);
+        native::flush(writer.client(), Duration::from_millis(5));
+    }
 }
 
 /// Keeps librdkafka's chatter out of the log: what matters comes back as the result of a call.

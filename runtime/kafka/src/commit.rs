@@ -105,19 +105,23 @@ impl Committer {
         {
             return false;
         }
-        self.drain();
+        client::drain(&self.writer, 0);
         self.writer.abort_transaction(PATIENCE).is_ok()
     }
 
     fn attempt(&self, transaction: &Transaction) -> Result<(), Failure> {
         let layout = &self.job.layout;
         self.writer.begin_transaction()?;
-        for (destination, values) in &transaction.records {
+        for (destination, batch) in &transaction.records {
             let (topic, partition) = match *destination {
                 Destination::Sink(sink) => (&layout.sink_topics[sink], None),
                 Destination::Shard(task) => (&layout.stages[task.stage].topic, Some(task.partition as i32)),
             };
-            values.iter().try_for_each(|value| self.send(Record { partition, ..Record::to(topic).payload(value) }))?;
+            for (index, value) in batch.values.iter().enumerate() {
+                let (key, payload) =
+                    (batch.keys.as_ref().map(|keys| keys.get(index)), Some(value).filter(|value| !value.is_empty()));
+                self.send(Record { partition, key, payload, ..Record::to(topic) })?;
+            }
         }
         for letter in &transaction.dead_letters {
             let record = Record::to(&layout.dead_letter_topic).payload(&letter.value).headers(headers(letter));
@@ -141,7 +145,7 @@ impl Committer {
                 .filter(|_| native::has_generation(member.client()) && !member.assignment_lost());
             self.writer.send_offsets_to_transaction(offsets, &metadata.ok_or(Failure::NotAMember(stage))?, PATIENCE)?;
         }
-        self.drain();
+        client::drain(&self.writer, 0);
         Ok(self.writer.commit_transaction(PATIENCE)?)
     }
 
@@ -153,14 +157,6 @@ impl Committer {
                 Err((error, _)) => return Err(error),
             }
             self.writer.poll(Duration::from_millis(1));
-        }
-    }
-
-    /// Waits until every record is delivered or has failed, which its timeout bounds.
-    fn drain(&self) {
-        while self.writer.in_flight_count() > 0 {
-            self.writer.poll(Duration::ZERO);
-            native::flush(self.writer.client(), Duration::from_millis(5));
         }
     }
 }

@@ -18,9 +18,11 @@ pub struct KafkaLog {
 
 impl KafkaLog {
     pub fn join(job: Arc<Job>, worker: &str) -> Result<Self> {
+        let members = (0..job.layout.stages.len())
+            .map(|stage| Member::join(job.clone(), stage, worker))
+            .collect::<Result<Vec<_>>>()?;
+        // Others fence the producer of a worker that is in no group, so the groups come first.
         let writer = commit::start_writer(&job, worker)?;
-        let members =
-            (0..job.layout.stages.len()).map(|stage| Member::join(job.clone(), stage)).collect::<Result<Vec<_>>>()?;
         let committer = Committer::new(job, writer, members.iter().map(|member| member.consumer.clone()).collect());
         let ((transactions, queued), (finished, outcomes), poller) = (channel(), channel(), std::thread::current());
         // Nothing can be produced during a commit, so the next transaction fills in the engine meanwhile.
@@ -33,14 +35,14 @@ impl KafkaLog {
         Ok(Self { members, committer: Some((transactions, thread.expect("a thread starts"))), outcomes })
     }
 
-    fn gather(&mut self, records: bool) -> Result<Vec<Event>> {
+    fn gather(&mut self, wanted: &[bool]) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for outcome in self.outcomes.try_iter() {
             events.push(outcome.map(|()| Event::Committed)?);
         }
-        for member in &mut self.members {
+        for (member, &wanted) in self.members.iter_mut().zip(wanted) {
             member.poll_group(&mut events)?;
-            if records {
+            if wanted {
                 member.poll_records(&mut events)?;
             }
         }
@@ -49,17 +51,21 @@ impl KafkaLog {
 }
 
 impl Log for KafkaLog {
-    fn poll(&mut self, wait: Duration, records: bool) -> Result<Vec<Event>> {
-        let events = self.gather(records)?;
+    fn poll(&mut self, wait: Duration, wanted: &[bool]) -> Result<Vec<Event>> {
+        let events = self.gather(wanted)?;
         if !events.is_empty() || wait.is_zero() {
             return Ok(events);
         }
         std::thread::park_timeout(wait);
-        self.gather(records)
+        self.gather(wanted)
     }
 
     fn read(&mut self, task: TaskId, offset: i64) -> Result<()> {
         self.members[task.stage].read(task.partition, offset)
+    }
+
+    fn pause(&mut self, task: TaskId, paused: bool) -> Result<()> {
+        self.members[task.stage].pause(task.partition, paused)
     }
 
     fn release(&mut self, stage: usize, partitions: &[u32]) -> Result<()> {

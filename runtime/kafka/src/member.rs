@@ -4,7 +4,7 @@
 //! is acknowledged at once with nothing to fetch, and a revocation is acknowledged only once the engine has
 //! committed. Until then the group gives those partitions to nobody.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,8 +16,9 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use weir_engine::{BATCH_RECORDS, Error, Event, Job, Result, Stage, TaskId};
 
-use crate::client::{self, Isolation, OrFail, Quiet};
+use crate::client::{self, Isolation, OrFail, PATIENCE, Quiet};
 use crate::native::{Fetched, RecordQueue};
+use crate::store::list;
 
 /// The most records of one poll: enough for several cores, and few enough for their caches.
 const POLL_RECORDS: usize = 8 * BATCH_RECORDS;
@@ -77,15 +78,17 @@ pub struct Member {
     stage: usize,
     queue: RecordQueue<Rebalances>,
     pub consumer: Arc<GroupConsumer>,
-    reading: BTreeSet<u32>,
+    /// The partitions that are being read, each with its next offset and whether it is paused.
+    reading: BTreeMap<u32, (i64, bool)>,
     /// The group waits for this member to give partitions up.
     owes_release: bool,
 }
 
 impl Member {
-    pub fn join(job: Arc<Job>, stage: usize) -> Result<Self> {
+    pub fn join(job: Arc<Job>, stage: usize, worker: &str) -> Result<Self> {
         let Stage { topic, group, .. } = &job.layout.stages[stage];
-        let config = client::consumer_config(&job, group, Isolation::Committed);
+        let mut config = client::consumer_config(&job, group, Isolation::Committed);
+        config.set("client.id", worker);
         let mut consumer: GroupConsumer =
             config.create_with_context(Rebalances::default()).or_fail(&job, "create a client")?;
         let poller = std::thread::current();
@@ -97,7 +100,7 @@ impl Member {
             stage,
             queue: RecordQueue::new(consumer.clone()),
             consumer,
-            reading: BTreeSet::new(),
+            reading: BTreeMap::new(),
             owes_release: false,
         })
     }
@@ -148,17 +151,19 @@ impl Member {
 
     pub fn poll_records(&mut self, events: &mut Vec<Event>) -> Result<()> {
         for (partition, fetched) in self.queue.take(POLL_RECORDS) {
-            let Some(&partition) = u32::try_from(partition).ok().and_then(|partition| self.reading.get(&partition))
-            else {
-                continue;
-            };
-            let (task, topic) = (self.task(partition), &self.about().topic);
+            let (partition, topic) = (partition as u32, &self.job.layout.stages[self.stage].topic);
+            let task = self.task(partition);
+            let Some((next, false)) = self.reading.get_mut(&partition) else { continue };
             match fetched {
                 Fetched::Records(batch) => {
+                    *next = batch.next_offset();
                     let unread = (self.queue.last_known_end(topic, partition) - batch.next_offset()).max(0);
                     events.push(Event::Records { task, records: Box::new(batch), unread });
                 }
-                Fetched::End(offset) => events.push(Event::Reached { task, offset }),
+                Fetched::End(offset) => {
+                    *next = offset.max(*next);
+                    events.push(Event::Reached { task, offset });
+                }
                 // A new worker looks at the topic and its offsets, and says exactly what is lost.
                 Fetched::Failed {
                     code: Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation,
@@ -189,21 +194,34 @@ impl Member {
     }
 
     pub fn read(&mut self, partition: u32, offset: i64) -> Result<()> {
-        let (mut list, topic) = (TopicPartitionList::new(), &self.about().topic);
+        let topic = &self.about().topic;
         self.queue.attach(topic, partition);
-        let assigned = list.add_partition_offset(topic, partition as i32, Offset::Offset(offset));
-        self.or_evicted(assigned.and_then(|()| self.consumer.incremental_assign(&list)))?;
-        self.reading.insert(partition);
+        self.or_evicted(self.consumer.incremental_assign(&list(topic, &[partition], Offset::Offset(offset))))?;
+        self.reading.insert(partition, (offset, false));
         Ok(())
     }
 
+    /// The client resumes from a position of its own, which librdkafka does not promise to be right beside the batch
+    /// call. So what arrives during a pause is dropped, and a resume seeks to the offset that is known here.
+    pub fn pause(&mut self, partition: u32, paused: bool) -> Result<()> {
+        let (topic, next) = (&self.job.layout.stages[self.stage].topic, self.reading[&partition].0);
+        let own = list(topic, &[partition], Offset::Offset(next));
+        self.reading.insert(partition, (next, paused));
+        self.or_evicted(if paused {
+            self.consumer.pause(&own)
+        } else {
+            self.consumer
+                .resume(&own)
+                .and_then(|()| self.consumer.seek(topic, partition as i32, Offset::Offset(next), PATIENCE))
+        })
+    }
+
     pub fn release(&mut self, partitions: &[u32]) -> Result<()> {
-        let mut list = TopicPartitionList::new();
-        for partition in partitions {
-            if self.reading.remove(partition) {
-                list.add_partition(&self.about().topic, *partition as i32);
-            }
-        }
+        let read: Vec<_> =
+            partitions.iter().copied().filter(|partition| self.reading.remove(partition).is_some()).collect();
+        let list = list(&self.about().topic, &read, Offset::Invalid);
+        // A pause would outlast the assignment.
+        self.or_evicted(self.consumer.resume(&list))?;
         self.or_evicted(self.consumer.incremental_unassign(&list))?;
         self.owes_release = false;
         Ok(())

@@ -3,33 +3,41 @@
 //! Kafka drops the offsets of a group that has been empty for a week, and a tool can delete or move them. So every
 //! commit also writes the progress to a compacted topic, which is read when an offset has none.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures::executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
-use weir_engine::{Error, Job, Progress, Result, Stage, Store, TopicFacts};
+use weir_engine::{Error, Job, Progress, Result, Stage, Store, TaskId, TopicFacts};
 
-use crate::client::{self, Inspector, Isolation, OrFail, PATIENCE};
-use crate::native;
+use crate::client::{self, Inspector, Isolation, OrFail, PATIENCE, Quiet};
+use crate::{commit, native};
 
 /// How long a dead worker's transaction can stay open: its timeout, the broker's 10 s between looks, and a margin.
 const OPEN_TRANSACTION: Duration = Duration::from_secs(40);
 
 pub struct KafkaStore {
     job: Arc<Job>,
-    /// One for the group of each source. Any of them can answer for a topic.
-    inspectors: Vec<Inspector>,
+    worker: String,
+    pub admin: AdminClient<Quiet>,
+    /// One for the group of each stage, made when first needed. Any of them can answer for a topic.
+    inspectors: Vec<OnceLock<Inspector>>,
+}
+
+pub fn admin_options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE))
 }
 
 pub fn progress_key(stage: &Stage, partition: u32) -> String {
     format!("{}/{partition}", stage.name)
 }
 
-fn list(topic: &str, partitions: &[u32], offset: Offset) -> TopicPartitionList {
+pub fn list(topic: &str, partitions: &[u32], offset: Offset) -> TopicPartitionList {
     let mut list = TopicPartitionList::with_capacity(partitions.len());
     for &partition in partitions {
         list.add_partition_offset(topic, partition as i32, offset).expect("the offset is a valid one");
@@ -38,21 +46,65 @@ fn list(topic: &str, partitions: &[u32], offset: Offset) -> TopicPartitionList {
 }
 
 impl KafkaStore {
-    pub fn new(job: Arc<Job>) -> Result<Self> {
-        let sources = &job.layout.stages[..job.plan.sources.len()];
-        let inspectors = sources.iter().map(|stage| client::inspector(&job, &stage.group, Isolation::Uncommitted));
-        Ok(Self { inspectors: inspectors.collect::<Result<_>>()?, job })
+    pub fn new(job: Arc<Job>, worker: &str) -> Result<Self> {
+        let admin = client::config(&job).create_with_context(Quiet::default()).or_fail(&job, "create a client")?;
+        Ok(Self {
+            inspectors: job.layout.stages.iter().map(|_| OnceLock::new()).collect(),
+            worker: worker.into(),
+            admin,
+            job,
+        })
     }
 
-    pub fn inspector(&self) -> &Inspector {
-        &self.inspectors[0]
+    fn inspector(&self, stage: usize) -> Result<&Inspector> {
+        if let Some(inspector) = self.inspectors[stage].get() {
+            // Its logs and errors pile up unless it is polled.
+            drop(inspector.poll(Duration::ZERO));
+            return Ok(inspector);
+        }
+        let new = client::inspector(&self.job, &self.job.layout.stages[stage].group, Isolation::Uncommitted)?;
+        Ok(self.inspectors[stage].get_or_init(|| new))
+    }
+
+    /// The names of the workers in a group.
+    pub fn members(&self, group: &str) -> Result<Vec<String>> {
+        let found = self
+            .admin
+            .inner()
+            .fetch_group_list(Some(group), PATIENCE)
+            .or_fail(&self.job, format_args!("describe group `{group}`"))?;
+        Ok(found
+            .groups()
+            .iter()
+            .flat_map(|group| group.members())
+            .map(|member| member.client_id().to_owned())
+            .collect())
+    }
+
+    /// Ends the open transactions of those former holders that have left the group. Otherwise every reader, and the
+    /// tasks' new holder, would wait up to 20 s for the broker to.
+    fn fence_former_holders(&self, stage: usize, partitions: &[u32]) -> Result<()> {
+        let mut holders: BTreeSet<_> =
+            self.peek(stage, partitions)?.into_iter().flatten().map(|progress| progress.holder).collect();
+        holders.remove(&self.worker);
+        if !holders.is_empty() {
+            let members = self.members(&self.job.layout.stages[stage].group)?;
+            holders.retain(|holder| !members.contains(holder));
+        }
+        holders.iter().try_for_each(|holder| commit::start_writer(&self.job, holder).map(drop))
+    }
+
+    pub fn delete_before(&self, topic: &str, partition: u32, offset: i64) -> Result<()> {
+        let deleted =
+            block_on(self.admin.delete_records(&list(topic, &[partition], Offset::Offset(offset)), &admin_options()));
+        let deleted =
+            deleted.and_then(|partitions| partitions.elements().iter().try_for_each(|element| element.error()));
+        deleted.or_fail(&self.job, format_args!("delete old records of topic `{topic}`"))
     }
 
     pub fn topic(&self, topic: &str) -> Result<Option<TopicFacts>> {
-        // Their logs and errors pile up unless they are polled.
-        self.inspectors.iter().for_each(|inspector| drop(inspector.poll(Duration::ZERO)));
         self.persist(PATIENCE, format_args!("describe topic `{topic}`"), || {
-            native::describe(self.inspector().client(), topic, PATIENCE)
+            native::describe(self.admin.inner(), topic, PATIENCE)
         })
     }
 
@@ -75,8 +127,9 @@ impl KafkaStore {
     }
 
     pub fn offsets(&self, topic: &str, partitions: &[u32], which: Offset) -> Result<Vec<i64>> {
+        let inspector = self.inspector(0)?;
         self.persist(PATIENCE, format_args!("list the offsets of topic `{topic}`"), || {
-            let found = self.inspector().offsets_for_times(list(topic, partitions, which), PATIENCE)?;
+            let found = inspector.offsets_for_times(list(topic, partitions, which), PATIENCE)?;
             let offsets = found.elements().into_iter().map(|element| match (element.error(), element.offset()) {
                 (Ok(()), Offset::Offset(offset)) => Ok(offset),
                 (error, _) => Err(error.err().unwrap_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))),
@@ -157,6 +210,9 @@ impl Store for KafkaStore {
     }
 
     fn load(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Option<Progress>>> {
+        if let Err(error) = self.fence_former_holders(stage, partitions) {
+            tracing::warn!("a former worker's transaction is left to time out: {error}");
+        }
         let stage = &self.job.layout.stages[stage];
         let inspector = client::inspector(&self.job, &stage.group, Isolation::Committed)?;
         let mut progress = self.in_group(&inspector, stage, partitions, OPEN_TRANSACTION)?;
@@ -176,7 +232,11 @@ impl Store for KafkaStore {
         Ok(progress)
     }
 
+    fn trim(&self, task: TaskId, before: i64) -> Result<()> {
+        self.delete_before(&self.job.layout.stages[task.stage].topic, task.partition, before)
+    }
+
     fn peek(&self, stage: usize, partitions: &[u32]) -> Result<Vec<Option<Progress>>> {
-        self.in_group(&self.inspectors[stage], &self.job.layout.stages[stage], partitions, PATIENCE)
+        self.in_group(self.inspector(stage)?, &self.job.layout.stages[stage], partitions, PATIENCE)
     }
 }

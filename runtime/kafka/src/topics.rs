@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use weir_engine::{Error, Job, OwnTopic, Result, TopicFacts};
 
-use crate::client::{self, OrFail, PATIENCE, Quiet};
-use crate::store::KafkaStore;
+use crate::client::{self, OrFail, PATIENCE};
+use crate::store::{KafkaStore, admin_options};
 
 /// The settings on which a state topic's records depend. The others are a matter of size.
 const VITAL: [&str; 3] = ["cleanup.policy", "retention.ms", "retention.bytes"];
@@ -16,16 +16,11 @@ const VITAL: [&str; 3] = ["cleanup.policy", "retention.ms", "retention.bytes"];
 pub struct Topics<'a> {
     job: &'a Job,
     store: &'a KafkaStore,
-    admin: AdminClient<Quiet>,
 }
 
 impl<'a> Topics<'a> {
-    pub fn new(job: &'a Job, store: &'a KafkaStore) -> Result<Self> {
-        Ok(Self {
-            job,
-            store,
-            admin: client::config(job).create_with_context(Quiet::default()).or_fail(job, "create a client")?,
-        })
+    pub fn new(job: &'a Job, store: &'a KafkaStore) -> Self {
+        Self { job, store }
     }
 
     /// Sources, sinks and a named topic for dead letters are the user's to create.
@@ -59,10 +54,6 @@ impl<'a> Topics<'a> {
         Ok(facts)
     }
 
-    fn options() -> AdminOptions {
-        AdminOptions::new().request_timeout(Some(2 * PATIENCE)).operation_timeout(Some(PATIENCE))
-    }
-
     fn create(&self, topic: &OwnTopic) -> Result<TopicFacts> {
         let (job, wishes, doing) =
             (self.job, &self.job.plan.spec.kafka.internal_topics, format!("create topic `{}`", topic.name));
@@ -74,6 +65,7 @@ impl<'a> Topics<'a> {
         let replicas = match wishes.replication_factor {
             Some(replicas) => replicas.into(),
             None => self
+                .store
                 .admin
                 .inner()
                 .fetch_metadata(Some(&topic.name), PATIENCE)
@@ -84,7 +76,7 @@ impl<'a> Topics<'a> {
         };
         let new = NewTopic::new(&topic.name, topic.partitions as i32, TopicReplication::Fixed(replicas));
         let new = topic.settings.iter().fold(new, |new, (setting, value)| new.set(setting, value));
-        match block_on(self.admin.create_topics([&new], &Self::options())).or_fail(job, &doing)?.pop() {
+        match block_on(self.store.admin.create_topics([&new], &admin_options())).or_fail(job, &doing)?.pop() {
             Some(Err((_, Code::InvalidReplicationFactor))) => {
                 return Err(Error::TopicMissing(format!(
                     "could not {doing}: there are fewer than {replicas} brokers; lower kafka.internalTopics.replicationFactor"
@@ -115,7 +107,7 @@ impl<'a> Topics<'a> {
         }
         let doing = format!("read the settings of topic `{}`", topic.name);
         let described =
-            block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(&topic.name)], &Self::options()));
+            block_on(self.store.admin.describe_configs([&ResourceSpecifier::Topic(&topic.name)], &admin_options()));
         let settings = described.or_fail(self.job, &doing)?.pop().unwrap_or(Err(Code::BadMessage));
         let settings = settings.map_err(KafkaError::AdminOp).or_fail(self.job, &doing)?;
         for (setting, wanted) in topic.settings.iter().filter(|(setting, _)| VITAL.contains(setting)) {

@@ -1,9 +1,10 @@
 //! Aggregates as folds, which can be computed in parts and merged, and an expression over the folds.
 
 use arrow::datatypes::DataType::{self, Decimal128, Decimal256, Float32, Float64, Int64};
+use datafusion_expr::Operator;
 use weir_format::time::Zone;
 
-use crate::expr::{Typed, cast, exact_quotient, kernel};
+use crate::expr::{Typed, case, cast, compare, exact_quotient, kernel};
 use crate::refusal::{Mistake, Result};
 
 pub const AGGREGATES: [&str; 5] = ["AVG", "COUNT", "MAX", "MIN", "SUM"];
@@ -23,59 +24,91 @@ pub struct Fold {
     pub kind: FoldKind,
     /// The type of its result, which but for a count is that of its input.
     pub data_type: DataType,
+    /// The set of values that it is over, if it cannot do with a running result: a count or sum of distinct values,
+    /// or the least or greatest of values that can be retracted. Such a fold has no partial result.
+    pub set: Option<usize>,
 }
 
 impl Fold {
-    /// The fold that merges partial results of this one.
+    /// The fold that merges results of this one.
     pub fn merging(&self) -> Self {
         let kind = if self.kind == FoldKind::Count { FoldKind::Sum } else { self.kind };
-        Self { kind, data_type: self.data_type.clone() }
+        Self { kind, ..self.clone() }
     }
 }
 
 /// The folds of one `GROUP BY`, each with its input. Aggregates share those that they both need.
-#[derive(Clone, Debug, Default)]
-pub struct Folds(pub Vec<(Fold, Typed)>);
+/// The first counts the group's rows.
+#[derive(Clone, Debug)]
+pub struct Folds {
+    pub folds: Vec<(Fold, Typed)>,
+    pub sets: Vec<Typed>,
+    updating: bool,
+}
+
+/// The index of an item, which is added if it is new.
+fn index_of<T>(items: &mut Vec<T>, item: T, same: impl Fn(&T, &T) -> bool) -> usize {
+    items.iter().position(|other| same(other, &item)).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
+}
 
 impl Folds {
-    /// What a fold's result is called among the columns after the shuffle.
-    pub fn id(index: usize) -> String {
-        format!("fold{index}")
+    pub fn new(updating: bool) -> Self {
+        let mut folds = Self { folds: Vec::new(), sets: Vec::new(), updating };
+        folds.add(FoldKind::Count, Typed::literal(true), false);
+        folds
     }
 
-    fn add(&mut self, kind: FoldKind, input: Typed) -> Typed {
-        let fold = Fold { kind, data_type: if kind == FoldKind::Count { Int64 } else { input.data_type.clone() } };
-        let index =
-            self.0.iter().position(|(other, its)| *other == fold && its.text == input.text).unwrap_or(self.0.len());
-        let result = Typed::column(Self::id(index), fold.data_type.clone(), "");
-        if index == self.0.len() {
-            self.0.push((fold, input));
-        }
-        result
+    /// A fold's result as a column of the aggregate's rows.
+    pub fn column(&self, index: usize) -> Typed {
+        let (fold, input) = &self.folds[index];
+        let of = if index == 0 { "*" } else { &input.text };
+        Typed::column(
+            format!("fold{index}"),
+            fold.data_type.clone(),
+            format!("{:?}", fold.kind).to_uppercase() + &format!("({of})"),
+        )
+    }
+
+    fn add(&mut self, kind: FoldKind, input: Typed, over_set: bool) -> Typed {
+        let set = over_set.then(|| index_of(&mut self.sets, input.clone(), Typed::is_same));
+        let fold = Fold { kind, data_type: if kind == FoldKind::Count { Int64 } else { input.data_type.clone() }, set };
+        let index = index_of(&mut self.folds, (fold, input), |a, b| a.0 == b.0 && a.1.is_same(&b.1));
+        self.column(index)
     }
 
     /// The aggregate `name` of `input`, with Flink's type.
-    pub fn aggregate(&mut self, name: &str, input: Typed) -> Result<Typed> {
+    pub fn aggregate(&mut self, name: &str, input: Typed, distinct: bool) -> Result<Typed> {
         let own = input.data_type.clone();
         let (wide, returns) = match (name, &own) {
-            ("COUNT", _) => return Ok(self.add(FoldKind::Count, input)),
+            ("COUNT", DataType::Null) if !distinct => return Ok(self.add(FoldKind::Count, input, false)),
             (_, DataType::Null | DataType::Interval(_)) => {
                 return Err(Mistake::new(format!("{name} cannot take {}; CAST it", input.shown())));
             }
-            ("MIN", _) => return Ok(self.add(FoldKind::Min, input)),
-            ("MAX", _) => return Ok(self.add(FoldKind::Max, input)),
+            ("COUNT", _) => return Ok(self.add(FoldKind::Count, input, distinct)),
+            ("MIN", _) => return Ok(self.add(FoldKind::Min, input, self.updating)),
+            ("MAX", _) => return Ok(self.add(FoldKind::Max, input, self.updating)),
             (_, Float32 | Float64) => (Float64, own),
             ("SUM", &Decimal128(_, scale)) => (Decimal256(76, scale), Decimal128(38, scale)),
             (_, &Decimal128(_, scale)) => (Decimal256(76, scale), Decimal128(38, scale.max(6))),
             _ if own.is_integer() => (Decimal128(38, 0), own),
             _ => return Err(Mistake::new(format!("{name} needs a number, not {}; CAST it", input.shown()))),
         };
-        let sum = self.add(FoldKind::Sum, cast(input.clone(), &wide, Zone::UTC)?);
-        let count = if name == "AVG" { self.add(FoldKind::Count, input) } else { Typed::literal(1_i64) };
-        if wide != Float64 {
-            return exact_quotient(sum, count, returns);
+        let input = cast(input, &wide, Zone::UTC)?;
+        let sum = self.add(FoldKind::Sum, input.clone(), distinct);
+        let mut divisor = Typed::literal(1_i64);
+        if name == "AVG" || self.updating {
+            // A sum whose values have all been retracted is NULL again.
+            let count = self.add(FoldKind::Count, input, distinct);
+            let any = compare(count.clone(), Operator::Gt, Typed::literal(0), Zone::UTC)?;
+            divisor = case(vec![(any, if name == "AVG" { count } else { divisor })], None, Zone::UTC)?;
         }
-        let operands = vec![sum, cast(count, &Float64, Zone::UTC)?];
+        if wide != Float64 {
+            return exact_quotient(sum, divisor, returns);
+        }
+        let operands = vec![sum, cast(divisor, &Float64, Zone::UTC)?];
         let quotient =
             kernel(Float64, operands, |arrays| arrow::compute::kernels::numeric::div(&arrays[0], &arrays[1]));
         cast(quotient?, &returns, Zone::UTC)

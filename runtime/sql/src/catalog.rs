@@ -26,8 +26,9 @@ use weir_format::types::timestamp;
 use crate::aggregate::{AGGREGATES, Folds};
 use crate::expr::{Function, Scope, Typed, bind, function};
 use crate::refusal::{Mistake, Result};
-use crate::relation::{Bound, Relation};
+use crate::relation::Relation;
 use crate::syntax::{TABLE_ARGUMENT, call_name};
+use crate::window::Bound;
 
 type DfResult<T> = datafusion_common::Result<T>;
 
@@ -146,7 +147,7 @@ impl Declared {
     fn result(&self, mut args: Vec<Typed>) -> DataType {
         let call = match &self.meaning {
             Meaning::Scalar(function) => function.call(args, Zone::UTC),
-            Meaning::Aggregate => Folds::default().aggregate(&self.name, args.swap_remove(0)),
+            Meaning::Aggregate => Folds::new(false).aggregate(&self.name, args.swap_remove(0), false),
             Meaning::Bound(bound) => {
                 let instant = matches!(args[0].data_type, DataType::Timestamp(_, Some(_)));
                 return timestamp(arrow::datatypes::TimeUnit::Millisecond, instant && *bound == Bound::Time);

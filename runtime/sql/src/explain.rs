@@ -7,7 +7,7 @@ use arrow::datatypes::Schema;
 use weir_api::Interval;
 use weir_format::types;
 
-use crate::{Calc, Plan, Target};
+use crate::{Aggregation, Calc, KeyedPlan, Operator, Plan, Target};
 
 fn columns(schema: &Schema) -> String {
     list(
@@ -24,10 +24,43 @@ fn list(items: &[String]) -> String {
 }
 
 impl Plan {
+    /// How large the stage's state gets, and what in its results depends on the clock.
+    fn explain_state(&self, keyed: &KeyedPlan, out: &mut fmt::Formatter) -> fmt::Result {
+        let holds = match &keyed.operator {
+            Operator::Aggregate(Aggregation { window: Some((_, source)), .. }) => {
+                let source = &self.sources[*source].spec;
+                let (name, timeout) = (&source.name, String::from(source.idle_timeout));
+                let clock = if source.advance_when_idle { ", or the clock if all are" } else { "" };
+                writeln!(out, "  state          bounded: the groups of open windows")?;
+                return writeln!(
+                    out,
+                    "  may not repeat a partition of {name} that is silent for {timeout} follows the others{clock}"
+                );
+            }
+            Operator::Aggregate(Aggregation { sets: 0, .. }) if keyed.keys == 0 => {
+                return writeln!(out, "  state          bounded: one row");
+            }
+            Operator::Aggregate(Aggregation { sets: 0, .. }) => "a row for each group",
+            Operator::Aggregate(_) => "the distinct values of each group",
+            Operator::Join { .. } => "every row of both inputs",
+            Operator::Table => "a row for each primary key",
+            Operator::Upsert => "every live row",
+        };
+        let Some(ttl) = self.spec.state.ttl else {
+            return writeln!(out, "  state          grows without bound: {holds}; state.ttl would limit it");
+        };
+        writeln!(out, "  state          bounded by state.ttl: {holds}")?;
+        writeln!(out, "  may not repeat what is not written for {} by the clock is forgotten", String::from(ttl))
+    }
+
     fn explain_calc(&self, calc: &Calc, target: Target, out: &mut fmt::Formatter) -> fmt::Result {
         calc.filters().try_for_each(|filter| writeln!(out, "  filter         {filter}"))?;
         match target {
-            Target::Window(window) => writeln!(out, "  pre-aggregate  and shuffle to {}", self.windows[window].name),
+            Target::Keyed(port) => {
+                let keyed = &self.keyed[port.keyed];
+                let first = if matches!(keyed.operator, Operator::Aggregate(_)) { ", pre-aggregated" } else { "" };
+                writeln!(out, "  shuffle        to {}{first}", keyed.name)
+            }
             Target::Sink(sink) => {
                 let sink = &self.spec.sinks[sink];
                 writeln!(out, "  write          {} (topic {}): {}", sink.name, sink.kafka.topic, columns(calc.schema()))
@@ -47,19 +80,12 @@ impl fmt::Display for Plan {
             }
             source.flows.iter().try_for_each(|flow| self.explain_calc(&flow.calc, flow.target, out))?;
         }
-        for window in &self.windows {
-            let source = &self.sources[window.source].spec;
-            writeln!(out, "Window {} ({} shards)", window.name, self.spec.max_parallelism)?;
-            writeln!(out, "  window         {}", window.window)?;
-            writeln!(out, "  group by       {}", list(&window.keys))?;
-            writeln!(out, "  aggregate      {}", list(&window.aggregates))?;
-            self.explain_calc(&window.finish, Target::Sink(window.sink), out)?;
-            let (name, timeout) = (&source.name, String::from(source.idle_timeout));
-            let clock = if source.advance_when_idle { ", or the clock if all are" } else { "" };
-            writeln!(
-                out,
-                "  may not repeat a partition of {name} that is silent for {timeout} follows the others{clock}"
-            )?;
+        for keyed in &self.keyed {
+            writeln!(out, "Stage {} ({} shards)", keyed.name, self.spec.max_parallelism)?;
+            let parts = keyed.shape.iter().filter(|(_, value)| !value.is_empty());
+            parts.into_iter().try_for_each(|(subject, value)| writeln!(out, "  {subject:14} {value}"))?;
+            keyed.flows.iter().try_for_each(|flow| self.explain_calc(&flow.calc, flow.target, out))?;
+            self.explain_state(keyed, out)?;
         }
         let unused =
             self.spec.sources.iter().filter(|source| self.sources.iter().all(|read| read.spec.name != source.name));

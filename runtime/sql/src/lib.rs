@@ -1,14 +1,15 @@
 //! Plans a job's Flink SQL.
 //!
 //! `syntax` parses the text and refuses by name what is not implemented. DataFusion then resolves names
-//! (`catalog`), `expr` gives every expression Flink's type and meaning, and `relation` cuts the result
-//! into what runs before and after a shuffle. DataFusion evaluates the expressions (`calc`).
+//! (`catalog`), `expr` gives every expression Flink's type and meaning, and `lower` cuts the result at
+//! each operator with state (`relation`). DataFusion evaluates the expressions (`calc`).
 
 mod aggregate;
 mod calc;
 mod catalog;
 mod explain;
 mod expr;
+mod lower;
 mod plan;
 mod planner;
 mod refusal;

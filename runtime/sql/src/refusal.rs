@@ -83,7 +83,7 @@ pub fn closest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     let name = weir_format::excerpt(name).to_lowercase();
     let distance = |other: &str| strsim::damerau_levenshtein(&name, &weir_format::excerpt(other).to_lowercase());
     let best = known.into_iter().map(|other| (distance(other), other)).min()?;
-    (best.0 <= name.len().div_ceil(4)).then_some(best.1)
+    (best.0 <= (name.len() / 4).max(1)).then_some(best.1)
 }
 
 impl From<ParserError> for Mistake {

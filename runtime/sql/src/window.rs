@@ -1,8 +1,18 @@
 //! The arithmetic of tumbling windows. All times are milliseconds from 1970.
 
 use std::fmt;
+use std::sync::Arc;
 
+use arrow::array::AsArray;
+use arrow::datatypes::{TimeUnit, TimestampMillisecondType};
 use weir_format::time::{DAY, Zone};
+use weir_format::types::timestamp;
+
+use crate::expr::{Typed, kernel};
+use crate::refusal::Result;
+
+/// A hundred years, which keeps all arithmetic on milliseconds far from overflow.
+pub const MAX_INTERVAL: i64 = 36_525 * DAY * 1000;
 
 /// Windows of one size, end to end on the wall clock. As in Flink, a day across a change of offset is one
 /// window, and an hour that occurs twice is one window of two hours.
@@ -53,6 +63,43 @@ impl Tumble {
             earliest = earliest.min(self.wall(after * 1000));
         }
         self.start_at_wall(earliest)
+    }
+}
+
+/// A column that a window function adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Bound {
+    Start,
+    End,
+    Time,
+}
+
+impl Bound {
+    pub const ALL: [Self; 3] = [Self::Start, Self::End, Self::Time];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Start => "window_start",
+            Self::End => "window_end",
+            Self::Time => "window_time",
+        }
+    }
+
+    /// This bound of the window that `end` finds for each of `times`.
+    pub(crate) fn of(self, window: Tumble, instant: bool, times: Typed, end: fn(Tumble, i64) -> i64) -> Result<Typed> {
+        let returns = timestamp(TimeUnit::Millisecond, instant);
+        let bounds = kernel(returns.clone(), vec![times], move |arrays| {
+            let bounds =
+                arrays[0].as_primitive::<TimestampMillisecondType>().unary::<_, TimestampMillisecondType>(|time| {
+                    match self {
+                        Self::Start => end(window, time) - window.size,
+                        Self::End => end(window, time),
+                        Self::Time => window.time(end(window, time)),
+                    }
+                });
+            Ok(Arc::new(bounds.with_data_type(returns.clone())))
+        });
+        Ok(bounds?.named(self.name().into()))
     }
 }
 

@@ -1,7 +1,17 @@
 //! A shard's keyed state, and its snapshots.
+//!
+//! Operators see [`State`] and [`Bag`], and nothing of where bytes are kept or how they are saved.
 
 mod archive;
+mod bag;
 mod disk;
+mod snapshot;
+mod state;
+mod table;
 
 pub use archive::{Archive, ArchiveError, Object, Shelf};
+pub use bag::{Bag, Bags, Item};
 pub use disk::{Checkpoint, CheckpointFile, Disk, Disks, Expired, Folder};
+pub use snapshot::{Capture, Snapshot, SnapshotRef, Vault};
+pub use state::State;
+pub use table::{Lifetime, Table, Time};

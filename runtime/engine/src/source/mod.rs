@@ -1,20 +1,16 @@
 //! The task of one source partition.
 
-mod idleness;
 mod pass;
 mod undecodable;
 mod watermark;
 
-use arrow::array::RecordBatch;
-pub use idleness::{Idleness, Survey};
 use rayon::prelude::*;
 use weir_api::OnError;
 use weir_format::Decoded;
 use weir_sql::SourcePlan;
 
-use self::pass::{Pass, Rows};
+use self::pass::Pass;
 use self::undecodable::Undecodable;
-use crate::groups::Groups;
 use crate::output::Output;
 use crate::progress::TimeProgress;
 use crate::{DeadLetter, Error, Job, Kind, Origin, Progress, Records, Result};
@@ -26,35 +22,20 @@ pub struct SourceTask {
     /// The watermark as of the last commit.
     sealed_watermark: i64,
     undecodable: Undecodable,
-    /// For each of the plan's windows, the groups of the rows since the last commit.
-    partials: Vec<Option<Groups>>,
     records_in: u64,
 }
 
-/// What a source task has for one window's shards.
-pub struct Share {
-    pub window: usize,
-    pub groups: Option<RecordBatch>,
-    /// The end of the last window that the partition has closed, if that is news.
-    pub closed: Option<i64>,
-}
-
 impl SourceTask {
-    pub fn new(job: &Job, source: usize, partition: u32, progress: &Progress) -> Self {
+    /// The floor of a task that commits for the `first_time` is news to the shards.
+    pub fn new(source: usize, partition: u32, progress: &Progress, first_time: bool) -> Self {
         Self {
             source,
             partition,
             time: progress.time.clone(),
-            sealed_watermark: progress.time.as_ref().map_or(i64::MIN, |time| time.watermark),
+            sealed_watermark: progress.time.as_ref().filter(|_| !first_time).map_or(i64::MIN, |time| time.watermark),
             undecodable: Undecodable::restore(&progress.undecodable),
-            partials: job.plan.windows.iter().map(|_| None).collect(),
             records_in: 0,
         }
-    }
-
-    /// A task that has never committed, whose floor is therefore news to the shards.
-    pub fn first_time(self) -> Self {
-        Self { sealed_watermark: i64::MIN, ..self }
     }
 
     /// Reads records, moving `offset` past them. On an error all is in order up to `offset`, and can be committed.
@@ -67,14 +48,17 @@ impl SourceTask {
     ) -> Result<()> {
         let plan = &job.plan.sources[self.source];
         // Decoding needs no order, so even one partition can use every core.
-        let decoded: Vec<_> = chunks.par_iter().map(|records| plan.decoder.decode(&records.values())).collect();
+        let decoded: Vec<_> = chunks
+            .par_iter()
+            .map(|records| plan.decoder.decode(&records.values(), &|index| records.key(index)))
+            .collect();
         for (records, decoded) in chunks.into_iter().zip(decoded) {
             let (values, records) = (records.values(), &*records);
             let mut pass = self.pass(job, records, decoded);
             let (mut count, mut stop) = (values.len(), Ok(()));
             if let Some((first, error)) = self.reason_to_stop(job, records, &pass) {
                 (count, stop) = (first, Err(error));
-                pass = self.pass(job, records, plan.decoder.decode(&values[..count]));
+                pass = self.pass(job, records, plan.decoder.decode(&values[..count], &|index| records.key(index)));
             }
             self.accept(job, records, &values, pass, output);
             self.records_in += count as u64;
@@ -86,10 +70,10 @@ impl SourceTask {
 
     fn pass(&self, job: &Job, records: &dyn Records, decoded: Decoded) -> Pass {
         let skipped = |index| self.is_skipped(job, records.offset(index as usize));
-        let mut pass = Pass::run(&job.plan, self.source, records, &decoded, self.time.clone());
-        let failures = pass.failures.iter().filter(|failure| failure.kind == Kind::Decode && !skipped(failure.index));
+        let mut pass = Pass::run(&job.plan, self.plan(job), self.partition, records, &decoded, self.time.clone());
+        let failures = pass.failures.iter().filter(|failure| failure.kind == Kind::Decode && !skipped(failure.origin));
         pass.undecodable =
-            self.undecodable.after(&decoded, failures.map(|failure| (failure.index, failure.error.as_str())));
+            self.undecodable.after(&decoded, failures.map(|failure| (failure.origin, failure.error.as_str())));
         pass
     }
 
@@ -113,16 +97,15 @@ impl SourceTask {
     fn reason_to_stop(&self, job: &Job, records: &dyn Records, pass: &Pass) -> Option<(usize, Error)> {
         let (name, partition) = (&self.plan(job).spec.name, self.partition);
         let entry = |offset| format!("source: {name}, partition: {partition}, offset: {offset}");
-        if job.plan.spec.dead_letters.on_error == OnError::Fail {
-            let offsets = pass.failures.iter().map(|failure| (failure, records.offset(failure.index as usize)));
-            let (failure, offset) = offsets.into_iter().find(|&(_, offset)| !self.is_skipped(job, offset))?;
-            let message = format!(
-                "stopped at {}, as deadLetters.onError is fail: {}. To go on, add {{{}}} to deadLetters.skip",
-                self.origin(job, offset),
-                failure.error,
-                entry(offset)
-            );
-            return Some((failure.index as usize, Error::Stopped(message)));
+        let (strict, is_table) = (job.plan.spec.dead_letters.on_error == OnError::Fail, self.plan(job).is_table);
+        let fatal = pass.failures.iter().filter(|failure| strict || (is_table && failure.kind == Kind::Decode));
+        let mut fatal = fatal.map(|failure| (failure, records.offset(failure.origin as usize)));
+        if let Some((failure, offset)) = fatal.find(|&(_, offset)| !self.is_skipped(job, offset)) {
+            let why = if strict { "deadLetters.onError is fail" } else { "a table that misses a change stays wrong" };
+            let (origin, error, entry) = (self.origin(job, offset), &failure.error, entry(offset));
+            let message =
+                format!("stopped at {origin}, as {why}: {error}. To go on, add {{{entry}}} to deadLetters.skip");
+            return Some((failure.origin as usize, Error::Stopped(message)));
         }
         let first = pass.undecodable.too_many()? as usize;
         let message = format!(
@@ -145,19 +128,9 @@ impl SourceTask {
 
     fn accept(&mut self, job: &Job, records: &dyn Records, values: &[&[u8]], pass: Pass, output: &mut Output) {
         (self.time, self.undecodable) = (pass.time, pass.undecodable);
-        for rows in pass.rows {
-            match rows {
-                Rows::Sink(sink, values) => output.write(sink, values),
-                Rows::Window(window, batch) => {
-                    let plan = &job.plan.windows[window];
-                    self.partials[window]
-                        .get_or_insert_with(|| Groups::new(&plan.groups, plan.folds.iter().cloned()))
-                        .add(&batch);
-                }
-            }
-        }
+        pass.routed.into_iter().for_each(|routed| output.accept(&job.plan, routed));
         for failure in pass.failures {
-            let index = failure.index as usize;
+            let index = failure.origin as usize;
             output.reject(DeadLetter {
                 origin: self.origin(job, records.offset(index)),
                 kind: failure.kind,
@@ -191,28 +164,11 @@ impl SourceTask {
         .is_some()
     }
 
-    pub fn bytes(&self) -> usize {
-        self.partials.iter().flatten().map(Groups::bytes).sum()
-    }
-
-    /// Hands over all that the next commit needs, and the number of records that it covers.
-    pub fn seal(&mut self, job: &Job, progress: &mut Progress) -> (Vec<Share>, u64) {
-        let watermark = self.time.as_ref().map_or(i64::MIN, |time| time.watermark);
-        let before = std::mem::replace(&mut self.sealed_watermark, watermark);
+    /// Adds its part to the progress. Returns the watermark of the last commit, and the number of records since.
+    pub fn seal(&mut self, progress: &mut Progress) -> (i64, u64) {
         progress.time.clone_from(&self.time);
         progress.undecodable = self.undecodable.ages();
-        let own = job
-            .plan
-            .windows
-            .iter()
-            .zip(&mut self.partials)
-            .enumerate()
-            .filter(|(_, (plan, _))| plan.source == self.source);
-        let shares = own.map(|(window, (plan, partial))| Share {
-            window,
-            groups: partial.take().map(Groups::finish),
-            closed: Some(plan.window.closed_by(watermark)).filter(|&closed| closed > plan.window.closed_by(before)),
-        });
-        (shares.collect(), std::mem::take(&mut self.records_in))
+        let watermark = self.time.as_ref().map_or(i64::MIN, |time| time.watermark);
+        (std::mem::replace(&mut self.sealed_watermark, watermark), std::mem::take(&mut self.records_in))
     }
 }

@@ -102,7 +102,8 @@ impl Conversion {
                 self.map::<Float64Type>(array, |row| number::float(text(row), self.to == Float32).ok())?
             }
             Time32(_) => self.map::<Int64Type>(array, |row| parse_time(text(row)).map(i64::from))?,
-            Date32 | Timestamp(..) => self.map::<Int64Type>(array, |row| self.time(Stamp::parse(text(row))?))?,
+            Date32 => self.map::<Int64Type>(array, |row| self.time(date(text(row))?))?,
+            Timestamp(..) => self.map::<Int64Type>(array, |row| self.time(Stamp::parse(text(row))?))?,
             _ => self.map::<Int64Type>(array, |row| integer(text(row)))?,
         })
     }
@@ -121,6 +122,15 @@ fn integer(text: &str) -> Option<i64> {
     text.parse()
         .ok()
         .or_else(|| number::scaled(text, 0).ok().filter(|_| !text.contains(['e', 'E']))?.whole.try_into().ok())
+}
+
+/// Flink also takes a year alone, or with its month, for the first day of it.
+fn date(text: &str) -> Option<Stamp> {
+    let partial = || {
+        let (year, month) = text.trim_ascii().split_once('-').unwrap_or((text.trim_ascii(), "1"));
+        Stamp::parse(&format!("{year:0>4}-{month}-1")).filter(|_| !year.is_empty())
+    };
+    Stamp::parse(text).or_else(partial)
 }
 
 fn truth(text: &str) -> Option<bool> {

@@ -16,11 +16,12 @@ pub use arithmetic::exact_quotient;
 use arrow::datatypes::DataType;
 pub use bind::{Scope, bind};
 pub use cast::{assign, cast};
+pub use coerce::comparable;
 use datafusion_common::{Column, ScalarValue};
 use datafusion_expr::{Expr, lit};
 pub use functions::{Function, check_function, function};
 pub use kernel::kernel;
-pub use logic::{boolean, case, not_null};
+pub use logic::{boolean, case, compare, not_null};
 use weir_format::{excerpt, types};
 
 use crate::refusal::{Mistake, Result};
@@ -102,6 +103,18 @@ impl Typed {
 
     pub fn named(self, text: String) -> Self {
         Self { text, ..self }
+    }
+
+    /// Whether both give the same values. Kernels cannot be compared, but the text says what they do.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.text == other.text
+            && self.data_type == other.data_type
+            && self.expr.column_refs() == other.expr.column_refs()
+    }
+
+    /// The id of the column that this is, or nothing.
+    pub fn id(&self) -> &str {
+        self.expr.try_as_col().map_or("", |column| &column.name)
     }
 
     pub fn constant(&self) -> Option<&ScalarValue> {

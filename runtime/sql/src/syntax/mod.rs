@@ -7,7 +7,7 @@ mod statement;
 mod types;
 
 pub use dialect::TABLE_ARGUMENT;
-pub use schema::{Definition, Schema, Watermark, parse_schema};
+pub use schema::{Definition, Watermark, parse_schema};
 pub use screen::{call_name, cast_target};
 pub use statement::{Statement, Verb, parse_statements};
 pub use types::{Length, SqlType};

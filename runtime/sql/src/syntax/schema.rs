@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow::datatypes::DataType;
 use datafusion_sql::sqlparser::ast::{Expr, Ident};
 use datafusion_sql::sqlparser::keywords::Keyword;
-use datafusion_sql::sqlparser::parser::Parser;
+use datafusion_sql::sqlparser::parser::{IsOptional, Parser};
 use datafusion_sql::sqlparser::tokenizer::Token;
 
 use super::dialect::{is_word, parser, take};
@@ -19,6 +19,7 @@ const MAX_COLUMNS: usize = 2000;
 pub struct Schema {
     pub columns: Vec<(Ident, Definition)>,
     pub watermark: Option<Watermark>,
+    pub primary_key: Vec<Ident>,
 }
 
 pub enum Definition {
@@ -36,8 +37,10 @@ pub fn parse_schema(text: &str) -> Result<Schema> {
     let (mut schema, mut names) = (Schema::default(), HashSet::new());
     while parser.peek_token_ref().token != Token::EOF {
         let start = parser.peek_token_ref().span;
-        refuse_constraints(&mut parser)?;
-        if take(&mut parser, &["WATERMARK", "FOR"]) {
+        if starts_primary_key(&mut parser)? {
+            let columns = parser.parse_parenthesized_column_list(IsOptional::Mandatory, false)?;
+            schema.set_primary_key(columns, &mut parser).map_err(|mistake| mistake.at(start))?;
+        } else if take(&mut parser, &["WATERMARK", "FOR"]) {
             let column = parser.parse_identifier()?;
             parser.expect_keyword_is(Keyword::AS)?;
             let expression = screen(parser.parse_expr()?)?;
@@ -52,7 +55,13 @@ pub fn parse_schema(text: &str) -> Result<Schema> {
             if names.len() > MAX_COLUMNS {
                 return Err(Mistake::new(format!("a schema has at most {MAX_COLUMNS} columns")).at(start));
             }
-            schema.columns.push((name, definition(&mut parser).map_err(|mistake| mistake.at(start))?));
+            schema.columns.push((name.clone(), definition(&mut parser).map_err(|mistake| mistake.at(start))?));
+            if starts_primary_key(&mut parser)? {
+                schema.set_primary_key(vec![name], &mut parser).map_err(|mistake| mistake.at(start))?;
+            }
+            if take(&mut parser, &["COMMENT"]) {
+                parser.parse_literal_string()?;
+            }
         }
         if !parser.consume_token(&Token::Comma) && parser.peek_token_ref().token != Token::EOF {
             return Ok(parser.expected("a comma before the next column", parser.peek_token())?);
@@ -79,17 +88,24 @@ fn definition(parser: &mut Parser) -> Result<Definition> {
     if take(parser, &["METADATA"]) {
         return Err(Mistake::unsupported("a METADATA column").at(next));
     }
-    refuse_constraints(parser)?;
-    if take(parser, &["COMMENT"]) {
-        parser.parse_literal_string()?;
-    }
     Ok(definition)
 }
 
-fn refuse_constraints(parser: &mut Parser) -> Result<()> {
-    let next = parser.peek_token_ref().span;
-    if take(parser, &["PRIMARY", "KEY"]) || take(parser, &["CONSTRAINT"]) {
-        return Err(Mistake::unsupported("PRIMARY KEY").at(next));
+fn starts_primary_key(parser: &mut Parser) -> Result<bool> {
+    if take(parser, &["CONSTRAINT"]) {
+        parser.parse_identifier()?;
+        parser.expect_keywords(&[Keyword::PRIMARY, Keyword::KEY])?;
+        return Ok(true);
     }
-    Ok(())
+    Ok(take(parser, &["PRIMARY", "KEY"]))
+}
+
+impl Schema {
+    fn set_primary_key(&mut self, columns: Vec<Ident>, parser: &mut Parser) -> Result<()> {
+        take(parser, &["NOT", "ENFORCED"]);
+        if !std::mem::replace(&mut self.primary_key, columns).is_empty() {
+            return Err(Mistake::new("a table has one PRIMARY KEY; list its columns together, as PRIMARY KEY (a, b)"));
+        }
+        Ok(())
+    }
 }

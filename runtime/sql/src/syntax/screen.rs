@@ -4,9 +4,9 @@
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator as Op, CastKind, DataType, DuplicateTreatment, ExactNumberInfo, Expr, Function, FunctionArg,
-    FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, ObjectName, Query, Select,
-    SelectItem, SetExpr, Spanned, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
+    BinaryOperator as Op, CastKind, DataType, Distinct, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentList, FunctionArguments, GroupByExpr, Ident, ObjectName, Query, Select, SelectItem, SetExpr,
+    Spanned, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use weir_format::excerpt;
 
@@ -97,8 +97,7 @@ impl VisitorMut for Screen {
         let plain_groups = matches!(&select.group_by, GroupByExpr::Expressions(_, modifiers) if modifiers.is_empty());
         let clauses = [
             (select.from.is_empty(), "SELECT without FROM"),
-            (select.from.len() > 1 || select.from.iter().any(|from| !from.joins.is_empty()), "JOIN"),
-            (select.distinct.is_some(), "SELECT DISTINCT"),
+            (matches!(select.distinct, Some(Distinct::On(_))), "DISTINCT ON"),
             (select.top.is_some(), "TOP"),
             (select.into.is_some(), "SELECT INTO"),
             (!select.lateral_views.is_empty(), "LATERAL VIEW"),
@@ -129,7 +128,7 @@ impl VisitorMut for Screen {
                     && sample.is_none()
             }
             TableFactor::Derived { lateral, sample, .. } => !lateral && sample.is_none(),
-            TableFactor::TableFunction { .. } => true,
+            TableFactor::TableFunction { .. } | TableFactor::NestedJoin { .. } => true,
             _ => false,
         };
         if plain {
@@ -209,9 +208,8 @@ fn allow_function(function: &Function) -> Result<()> {
         || !function.within_group.is_empty()
         || function.null_treatment.is_some()
         || function.parameters != FunctionArguments::None
-        || (function.filter.is_some() && !is_aggregate);
+        || ((function.filter.is_some() || list.duplicate_treatment.is_some()) && !is_aggregate);
     let clauses = [
-        (list.duplicate_treatment == Some(DuplicateTreatment::Distinct), "DISTINCT in an aggregate"),
         (has_clause, "this clause of a function"),
         (!list.args.iter().all(plain), "a named argument, or * outside COUNT,"),
         (list.args.is_empty(), "this function without arguments"),

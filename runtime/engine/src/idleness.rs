@@ -8,34 +8,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::{Clock, Result, Store};
-
-/// A look at all partitions of a source.
-pub struct Survey {
-    began: Duration,
-    ended: Duration,
-    partitions: Vec<Seen>,
-}
-
-#[derive(Clone, Copy)]
-struct Seen {
-    watermark: i64,
-    committed: Option<i64>,
-    end: i64,
-}
-
-impl Survey {
-    pub fn take(store: &dyn Store, clock: &dyn Clock, stage: usize, partitions: u32) -> Result<Self> {
-        let (began, all) = (clock.now(), Vec::from_iter(0..partitions));
-        let (progress, bounds) = (store.peek(stage, &all)?, store.bounds(stage, &all)?);
-        let partitions = progress.into_iter().zip(bounds).map(|(progress, bounds)| Seen {
-            committed: progress.as_ref().map(|progress| progress.offset),
-            watermark: progress.and_then(|progress| progress.time).map_or(i64::MIN, |time| time.watermark),
-            end: bounds.end,
-        });
-        Ok(Self { began, partitions: partitions.collect(), ended: clock.now() })
-    }
-}
+use crate::survey::Survey;
 
 pub struct Idleness {
     timeout: Duration,

@@ -1,0 +1,44 @@
+//! A look at all partitions of a stage, whoever holds them.
+
+use std::time::Duration;
+
+use crate::{Host, Result};
+
+pub struct Survey {
+    pub began: Duration,
+    pub ended: Duration,
+    pub partitions: Vec<Seen>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Seen {
+    pub watermark: i64,
+    pub committed: Option<i64>,
+    pub end: i64,
+}
+
+impl Survey {
+    pub fn take(host: &Host, stage: usize, partitions: u32) -> Result<Self> {
+        let (began, all) = (host.clock.now(), Vec::from_iter(0..partitions));
+        let (progress, bounds) = (host.store.peek(stage, &all)?, host.store.bounds(stage, &all)?);
+        let partitions = progress.into_iter().zip(bounds).map(|(progress, bounds)| Seen {
+            committed: progress.as_ref().map(|progress| progress.offset),
+            watermark: progress.and_then(|progress| progress.time).map_or(i64::MIN, |time| time.watermark),
+            end: bounds.end,
+        });
+        Ok(Self { began, partitions: partitions.collect(), ended: host.clock.now() })
+    }
+
+    /// The most offsets that any partition has left.
+    pub fn worst_lag(&self) -> i64 {
+        self.partitions.iter().filter_map(|seen| Some(seen.end - seen.committed?)).max().unwrap_or(0)
+    }
+
+    /// Whether a partition's watermark is more than `drift` ahead of one that still has records to read.
+    /// The slowest of those never is, so holding back the others cannot stall the job.
+    pub fn runs_ahead(&self, partition: u32, drift: i64) -> bool {
+        let unread = self.partitions.iter().filter(|seen| seen.committed.is_some_and(|offset| offset < seen.end));
+        let limit = unread.map(|seen| seen.watermark.saturating_add(drift)).min();
+        self.partitions.get(partition as usize).zip(limit).is_some_and(|(seen, limit)| seen.watermark > limit)
+    }
+}

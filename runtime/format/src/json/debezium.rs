@@ -1,0 +1,61 @@
+//! The envelope of a Debezium change event.
+
+use super::object::{Fault, each_field, raw_value};
+
+/// The rows of a change, as JSON objects. Both are absent in an event that changes no row.
+#[derive(Default)]
+pub struct Change<'a> {
+    pub removed: Option<&'a [u8]>,
+    pub added: Option<&'a [u8]>,
+}
+
+/// With a primary key (`keyed`), a new row replaces the old one, so an update needs no `before`.
+pub fn change(text: &[u8], keyed: bool) -> Result<Change<'_>, Fault> {
+    // The tombstone that follows a delete.
+    if text.trim_ascii_end() == b"null" {
+        return Ok(Change::default());
+    }
+    let [mut before, mut after, mut op, mut payload] = [None; 4];
+    each_field(text, |_, key, json| {
+        let value = raw_value(json)?;
+        match key {
+            b"before" => before = Some(value).filter(|value| value != b"null"),
+            b"after" => after = Some(value).filter(|value| value != b"null"),
+            b"op" => op = Some(value),
+            b"payload" => payload = Some(value),
+            _ => {}
+        }
+        Ok(())
+    })?;
+    let before = || {
+        let fix = "set REPLICA IDENTITY FULL on the table, or declare its PRIMARY KEY in the schema";
+        before.map(Some).ok_or_else(|| format!("the change has no `before`; {fix}"))
+    };
+    let after = || after.map(Some).ok_or_else(|| "the change has no `after`, which its `op` needs".to_owned());
+    Ok(match (op, payload) {
+        // Kafka Connect's envelope of a schema and a payload, which cannot hold another.
+        (None, Some(payload)) if !has_payload(payload) => return change(payload, keyed),
+        (Some(b"\"c\"" | b"\"r\""), _) => Change { removed: None, added: after()? },
+        (Some(b"\"u\""), _) => Change { removed: if keyed { None } else { before()? }, added: after()? },
+        (Some(b"\"d\""), _) => Change { removed: before()?, added: None },
+        // A logical decoding message.
+        (Some(b"\"m\""), _) => Change::default(),
+        (Some(b"\"t\""), _) => {
+            return Err("the table was truncated, which names no rows; delete them one by one".to_owned().into());
+        }
+        _ => {
+            return Err("this is no Debezium change: it needs an `op` of c, r, u or d; for plain rows use format json"
+                .to_owned()
+                .into());
+        }
+    })
+}
+
+fn has_payload(text: &[u8]) -> bool {
+    let mut found = false;
+    let walked = each_field(text, |_, key, json| {
+        found |= key == b"payload";
+        Ok(json.next_skip()?)
+    });
+    walked.is_ok() && found
+}

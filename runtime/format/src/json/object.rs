@@ -1,0 +1,194 @@
+//! One JSON object straight into Arrow columns. Fields that no column needs are checked for syntax only.
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, NumberInt, Peek};
+
+use super::keys::{Lookup, Names, Target};
+use crate::column::Column;
+use crate::excerpt;
+
+pub enum Fault {
+    NotAnObject,
+    Syntax(JiterError),
+    Value(String),
+}
+
+impl From<JiterError> for Fault {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl From<String> for Fault {
+    fn from(message: String) -> Self {
+        Self::Value(message)
+    }
+}
+
+impl Fault {
+    #[cold]
+    pub fn explain(self, text: &[u8]) -> String {
+        const FIX: &str = "format json needs one whole object in each record, in UTF-8";
+        match self {
+            Self::NotAnObject => {
+                let start = String::from_utf8_lossy(&text[..text.len().min(400)]);
+                format!("`{}` is not a JSON object: {FIX}", excerpt(&start).escape_debug())
+            }
+            Self::Syntax(error) => format!("broken JSON at byte {}, {}: {FIX}", error.index, error.error_type),
+            Self::Value(message) => message,
+        }
+    }
+}
+
+/// Calls `visit` for each key of the object that `text` is, with the parser before the key's value.
+#[inline]
+pub fn each_field<'a>(
+    text: &'a [u8],
+    mut visit: impl FnMut(usize, &'a [u8], &mut Jiter<'a>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    if text.first() != Some(&b'{') {
+        return Err(Fault::NotAnObject);
+    }
+    // Python writes NaN and Infinity by default.
+    let mut json = Jiter::new(text).with_allow_inf_nan();
+    // The parser lends a key only until its next step; the record's own bytes last.
+    let span = |key: &[u8]| &text[key.as_ptr().addr() - text.as_ptr().addr()..][..key.len()];
+    let (mut next, mut position) = (json.next_object_bytes()?.map(span), 0);
+    while let Some(key) = next {
+        visit(position, key, &mut json)?;
+        next = json.next_key_bytes()?.map(span);
+        position += 1;
+    }
+    Ok(json.finish()?)
+}
+
+/// Skips the next value, and returns its text.
+pub fn raw_value<'a>(json: &mut Jiter<'a>) -> Result<&'a [u8], Fault> {
+    let peek = json.peek()?;
+    let start = json.current_index();
+    json.known_skip(peek)?;
+    Ok(json.slice_to_current(start))
+}
+
+pub struct Reader<'a> {
+    pub columns: Vec<Column<'a>>,
+    /// The columns of the primary key.
+    key: &'a [usize],
+    /// How many objects there have been, and for each column the last that had a key of its very name.
+    objects: u32,
+    named_in: Vec<u32>,
+    keys: Lookup<'a>,
+    /// The values of this object's keys that match a column by letter case alone.
+    by_case: Vec<(usize, &'a [u8])>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(columns: Vec<Column<'a>>, key: &'a [usize], names: &'a Names) -> Self {
+        Self {
+            named_in: vec![0; columns.len()],
+            columns,
+            key,
+            objects: 0,
+            keys: Lookup::new(names),
+            by_case: Vec::new(),
+        }
+    }
+
+    /// Fills the open row from an object.
+    pub fn row(&mut self, text: &'a [u8]) -> Result<(), Fault> {
+        self.object(text, |_| true)?;
+        self.columns.iter().try_for_each(Column::check_not_null)?;
+        self.check_key()
+    }
+
+    /// Fills only the primary key of the open row: from an object or, for a key of one column, from its value.
+    pub fn key(&mut self, text: &'a [u8]) -> Result<(), Fault> {
+        match (self.key, text.first()) {
+            (&[only], Some(b'"')) => fill(&mut self.columns[only], &mut Jiter::new(text))?,
+            (&[only], Some(first)) if *first != b'{' => {
+                let column = &mut self.columns[only];
+                column.set(str::from_utf8(text).map_err(|_| column.refusal("…", NOT_UTF8))?)?;
+            }
+            (key, _) => self.object(text, |column| key.contains(&column))?,
+        }
+        self.check_key()
+    }
+
+    fn check_key(&self) -> Result<(), Fault> {
+        match self.key.iter().map(|&column| &self.columns[column]).find(|column| column.is_null()) {
+            Some(column) => {
+                Err(column.refusal("null", "it is part of the PRIMARY KEY; send it in every record and key").into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn object(&mut self, text: &'a [u8], wanted: impl Fn(usize) -> bool) -> Result<(), Fault> {
+        self.objects += 1;
+        self.by_case.clear();
+        each_field(text, |position, key, json| {
+            match self.keys.target(position, key) {
+                Target::Column(column) if wanted(column) => {
+                    self.named_in[column] = self.objects;
+                    fill(&mut self.columns[column], json)?;
+                }
+                Target::ByCase(column) if wanted(column) => self.by_case.push((column, raw_value(json)?)),
+                _ => json.next_skip()?,
+            }
+            Ok(())
+        })?;
+        for &(column, value) in &self.by_case {
+            if self.named_in[column] != self.objects {
+                fill(&mut self.columns[column], &mut Jiter::new(value).with_allow_inf_nan())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn fill(column: &mut Column, json: &mut Jiter) -> Result<(), Fault> {
+    let peek = json.peek()?;
+    let start = json.current_index();
+    match peek {
+        Peek::Null => {
+            column.clear();
+            return Ok(json.known_null()?);
+        }
+        Peek::String => {
+            return match json.known_str() {
+                Ok(text) => Ok(column.set(text)?),
+                Err(JiterError {
+                    error_type: JiterErrorType::JsonError(JsonErrorType::InvalidUnicodeCodePoint),
+                    ..
+                }) => Err(column.refusal("…", NOT_UTF8).into()),
+                Err(error) => Err(error.into()),
+            };
+        }
+        _ if peek.is_num() && column.takes_integers() => match json.known_int(peek) {
+            Ok(NumberInt::Int(value)) if column.set_integer(value) => return Ok(()),
+            Ok(_) => {}
+            // A failed read leaves the parser before the number.
+            Err(_) => json.known_skip(peek)?,
+        },
+        _ => json.known_skip(peek)?,
+    }
+    let text = str::from_utf8(json.slice_to_current(start)).map_err(|_| column.refusal("…", NOT_UTF8))?;
+    if column.is_text() && matches!(peek, Peek::Object | Peek::Array) {
+        return Ok(column.set(&compact(text))?);
+    }
+    Ok(column.set(text)?)
+}
+
+const NOT_UTF8: &str = "the text is not UTF-8; write the records in that encoding";
+
+/// Valid JSON without the white space between its tokens, as Flink puts a nested value into a `STRING`.
+fn compact(json: &str) -> String {
+    let (mut quoted, mut escaped) = (false, false);
+    let keep = |&next: &char| {
+        quoted ^= next == '"' && !escaped;
+        escaped = next == '\\' && !escaped;
+        quoted || !next.is_ascii_whitespace()
+    };
+    json.chars().filter(keep).collect()
+}

@@ -1,0 +1,139 @@
+//! From a spec to a plan.
+
+mod assemble;
+mod sink;
+mod source;
+
+use std::collections::HashSet;
+
+use arrow::datatypes::Field;
+use datafusion_sql::sqlparser::ast::Ident;
+use weir_api::StreamJobSpec;
+
+use crate::catalog::Catalog;
+use crate::lower::Lowering;
+use crate::refusal::{Mistake, Refusal, Result};
+use crate::relation::{Node, Relation};
+use crate::syntax::{Statement, Verb, parse_statements};
+use crate::{Plan, STACK_BYTES, SinkPlan};
+
+/// The most `INSERT`s of a job, and the most operators with state. Each of those has a topic and a consumer.
+const MAX_STEPS: usize = 64;
+
+/// Checks a spec and plans its SQL, with no network.
+pub fn plan(spec: &StreamJobSpec) -> Result<Plan, Refusal> {
+    std::thread::scope(|scope| {
+        let planner = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || plan_here(spec));
+        planner.expect("a thread starts").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn plan_here(spec: &StreamJobSpec) -> Result<Plan, Refusal> {
+    spec.validate().map_err(Refusal)?;
+    let zone = spec.time_zone.parse().map_err(|()| {
+        let name = weir_format::excerpt(&spec.time_zone);
+        Refusal(format!("spec.timeZone: `{name}` is not a time zone; write a region such as Europe/Berlin, or +08:00"))
+    })?;
+    let mut job =
+        Draft { spec, catalog: Catalog::new(zone), nodes: Vec::new(), sink_fields: Vec::new(), inserts: Vec::new() };
+    let mut sources = Vec::new();
+    for (index, source) in spec.sources.iter().enumerate() {
+        let (declared, relation) = source::declare(index, source, &job.catalog, &mut job.nodes)
+            .map_err(|mistake| mistake.within(&format!("spec.sources[{index}].schema"), &source.schema))?;
+        job.catalog.tables.insert(source.name.clone(), relation);
+        sources.push(declared);
+    }
+    for (index, sink) in spec.sinks.iter().enumerate() {
+        let read = |text| {
+            sink::sink_schema(text).map_err(|mistake| mistake.within(&format!("spec.sinks[{index}].schema"), text))
+        };
+        job.sink_fields.push(sink.schema.as_deref().map(read).transpose()?);
+    }
+    let in_sql = |mistake: Mistake| mistake.within("spec.sql", &spec.sql);
+    for statement in parse_statements(&spec.sql).map_err(in_sql)? {
+        let start = statement.name.span;
+        job.apply(statement).map_err(|mistake| in_sql(mistake.at(start)))?;
+    }
+    let mut sinks = Vec::new();
+    for (index, (sink, fields)) in spec.sinks.iter().zip(&job.sink_fields).enumerate() {
+        let Some(fields) = fields.as_ref().filter(|_| job.inserts.iter().any(|(written, _)| *written == index)) else {
+            let name = &sink.name;
+            return Err(Refusal(format!(
+                "spec.sinks[{index}]: nothing writes to `{name}`; add an INSERT INTO it, or remove it"
+            )));
+        };
+        sinks.push(SinkPlan {
+            encoder: weir_format::encoder(sink),
+            key: sink::key_columns(sink, fields).map_err(in_sql)?,
+        });
+    }
+    let (sources, keyed) = assemble::stages(spec, zone, &sources, &job.nodes, &job.inserts).map_err(in_sql)?;
+    Ok(Plan { spec: spec.clone(), sources, keyed, sinks })
+}
+
+/// What the statements so far have come to.
+struct Draft<'a> {
+    spec: &'a StreamJobSpec,
+    catalog: Catalog,
+    nodes: Vec<Node>,
+    /// The columns of each sink: those of its schema, or else of its first query.
+    sink_fields: Vec<Option<Vec<Field>>>,
+    /// Each `INSERT` as its sink and its rows.
+    inserts: Vec<(usize, Relation)>,
+}
+
+impl Draft<'_> {
+    fn apply(&mut self, statement: Statement) -> Result<()> {
+        let Statement { verb, name: Ident { value: name, .. }, columns: names, query } = statement;
+        let sinks = || self.spec.sinks.iter().map(|sink| sink.name.as_str());
+        let unknown = || Mistake::unknown("sink", &name, sinks());
+        let sink =
+            (verb == Verb::Insert).then(|| sinks().position(|sink| sink == name).ok_or_else(unknown)).transpose()?;
+        let mut lowering =
+            Lowering { tables: &self.catalog.tables, nodes: &mut self.nodes, zone: self.catalog.zone, owner: &name };
+        let mut relation = lowering.relation(&self.catalog.resolve(query)?)?;
+        if !names.is_empty() {
+            sink::check_count(&name, names.len(), &relation)?;
+            relation.columns.iter_mut().zip(&names).for_each(|(column, name)| column.name.clone_from(&name.value));
+        }
+        let mut seen = HashSet::new();
+        if let Some(twice) = relation.columns.iter().find(|column| !seen.insert(&column.name)) {
+            return Err(Mistake::new(format!(
+                "two columns of `{name}` are called `{}`; rename one with AS",
+                twice.name
+            )));
+        }
+        if let Some(sink) = sink {
+            self.insert(sink, relation, !names.is_empty())?;
+        } else if self.catalog.tables.insert(name.clone(), relation).is_some() {
+            return Err(Mistake::new(format!("a source or view is called `{name}` already; choose another name")));
+        }
+        if self.inserts.len().max(self.nodes.len()) > MAX_STEPS {
+            return Err(Mistake::new(format!(
+                "a job has at most {MAX_STEPS} INSERTs and as many operators with state; split it"
+            )));
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, index: usize, mut relation: Relation, by_name: bool) -> Result<()> {
+        let sink = &self.spec.sinks[index];
+        let fields = match &mut self.sink_fields[index] {
+            Some(fields) => fields,
+            open => open.insert(relation.columns.iter().map(sink::own_field).collect::<Result<_>>()?),
+        };
+        relation.columns = sink::fit(&sink.name, fields, &relation, by_name, self.catalog.zone)?;
+        let key = sink::key_columns(sink, fields)?;
+        if self.inserts.iter().any(|(other, earlier)| *other == index && (earlier.updating || relation.updating)) {
+            return Err(Mistake::new(format!(
+                "two INSERTs would update the keys of `{}`; give each a sink of its own",
+                sink.name
+            )));
+        }
+        if relation.updating {
+            relation = sink::as_upserts(sink, key.as_deref(), relation, &mut self.nodes)?;
+        }
+        self.inserts.push((index, relation));
+        Ok(())
+    }
+}

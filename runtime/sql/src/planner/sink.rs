@@ -1,0 +1,122 @@
+//! Fits a query's rows to its sink: their columns, and their key if they are updated.
+
+use arrow::datatypes::{DataType, Field};
+use datafusion_common::ScalarValue;
+use datafusion_sql::sqlparser::ast::Ident;
+use weir_api::Sink;
+use weir_format::time::Zone;
+
+use crate::expr::{Typed, assign, not_null};
+use crate::refusal::{Mistake, Result};
+use crate::relation::{Column, Input, Kind, Node, Origin, Relation};
+use crate::syntax::{Definition, parse_schema};
+
+pub fn sink_schema(text: &str) -> Result<Vec<Field>> {
+    let schema = parse_schema(text)?;
+    let refusal =
+        |name: &Ident| Mistake::new("a sink's schema holds names and types only; compute in the query").at(name.span);
+    if let Some(watermark) = &schema.watermark {
+        return Err(refusal(&watermark.column));
+    }
+    if let Some(column) = schema.primary_key.first() {
+        return Err(Mistake::new("a sink's key goes in its `key` field, not in its schema").at(column.span));
+    }
+    let fields = schema.columns.into_iter().map(|(name, definition)| match definition {
+        Definition::Stored { data_type, nullable } => Ok(Field::new(name.value, data_type, nullable)),
+        Definition::Computed(_) => Err(refusal(&name)),
+    });
+    fields.collect()
+}
+
+pub fn own_field(column: &Column) -> Result<Field> {
+    match &column.value.data_type {
+        DataType::Null | DataType::Interval(_) => {
+            Err(Mistake::new(format!("a sink cannot hold {}; CAST it to another type", column.value.shown())))
+        }
+        data_type => Ok(Field::new(&column.name, data_type.clone(), true)),
+    }
+}
+
+pub fn check_count(name: &str, wanted: usize, relation: &Relation) -> Result<()> {
+    match relation.columns.len() {
+        given if given == wanted => Ok(()),
+        given => {
+            Err(Mistake::new(format!("`{name}` takes {wanted} columns, but the query gives {given}; make them agree")))
+        }
+    }
+}
+
+/// The query's columns as the sink's: by position, or `by_name` with NULL for those left out.
+pub fn fit(sink: &str, fields: &[Field], relation: &Relation, by_name: bool, zone: Zone) -> Result<Vec<Column>> {
+    let names = || fields.iter().map(|field| field.name().as_str());
+    if !by_name {
+        check_count(sink, fields.len(), relation)?;
+    } else if let Some(extra) = relation.columns.iter().find(|column| names().all(|name| name != column.name)) {
+        return Err(Mistake::unknown("column", &extra.name, names()));
+    }
+    let columns = fields.iter().enumerate().map(|(index, field)| {
+        let given = if by_name {
+            relation.columns.iter().find(|column| column.name == *field.name())
+        } else {
+            relation.columns.get(index)
+        };
+        let value = given.map_or_else(|| Typed::literal(ScalarValue::Null), |column| column.value.clone());
+        let value = assign(value, field.data_type(), zone)
+            .map_err(|mistake| Mistake::new(format!("column `{}` of `{sink}`: {mistake}", field.name())))?;
+        let value = if field.is_nullable() { value } else { not_null(value)? };
+        Ok(Column::plain(field.name(), value))
+    });
+    columns.collect()
+}
+
+/// The positions of a sink's key among its columns.
+pub fn key_columns(sink: &Sink, fields: &[Field]) -> Result<Option<Vec<usize>>> {
+    let names = || fields.iter().map(|field| field.name().as_str());
+    let find = |name: &String| {
+        let unknown = || {
+            Mistake::new(format!("in the key of sink `{}`, {}", sink.name, Mistake::unknown("column", name, names())))
+        };
+        names().position(|known| known == name).ok_or_else(unknown)
+    };
+    sink.key.as_ref().map(|key| key.iter().map(find).collect()).transpose()
+}
+
+/// Updated rows as upserts: at most one live row for each key, and all changes of a key from one shard, since those
+/// from several would race. That takes a node unless the key is known to be unique.
+pub fn as_upserts(sink: &Sink, key: Option<&[usize]>, relation: Relation, nodes: &mut Vec<Node>) -> Result<Relation> {
+    let node = if let Origin::Node(node) = relation.origin { Some(&nodes[node]) } else { None };
+    let (name, unique) = (&sink.name, node.and_then(|node| node.unique.as_deref()));
+    let shown = |part: &Typed| {
+        relation.columns.iter().find(|column| column.value.expr == part.expr).map(|column| column.name.as_str())
+    };
+    let Some(key) = key else {
+        let known = unique.and_then(|unique| unique.iter().map(shown).collect::<Option<Vec<_>>>());
+        let example = known.map_or("the columns that identify a row".into(), |names| names.join(", "));
+        return Err(Mistake::new(format!(
+            "the rows for `{name}` can be updated, so the sink needs a key; add `key: [{example}]` to it"
+        )));
+    };
+    let keys: Vec<_> = key.iter().map(|&column| relation.columns[column].value.clone()).collect();
+    if unique.is_some_and(|unique| unique.iter().all(|part| keys.iter().any(|key| key.expr == part.expr))) {
+        return Ok(relation);
+    }
+    let grouped =
+        unique.filter(|_| node.is_some_and(|node| matches!(node.kind, Kind::Aggregate { .. }))).unwrap_or_default();
+    if let Some(part) =
+        grouped.iter().find(|part| keys.iter().all(|key| key.expr.column_refs().is_disjoint(&part.expr.column_refs())))
+    {
+        let part = shown(part).unwrap_or(&part.text);
+        return Err(Mistake::new(format!(
+            "the key of sink `{name}` leaves out `{part}`, by which the query groups, so groups would overwrite each \
+             other; select it and add it to the key"
+        )));
+    }
+    let mut input = Input::new(&relation, keys);
+    let columns = relation
+        .columns
+        .iter()
+        .map(|column| Column::plain(&column.name, input.carry(0, &column.value, &column.name)))
+        .collect();
+    nodes.push(Node { owner: name.clone(), inputs: vec![input], kind: Kind::Upsert, unique: None });
+    Ok(Relation { origin: Origin::Node(nodes.len() - 1), filters: Vec::new(), columns, updating: true })
+}

@@ -1,0 +1,145 @@
+//! For each key, a multiset of rows. This is a stored format.
+//!
+//! The first few rows of a key share one value, so the usual key costs one look-up. Further ones are entries of
+//! an ordered table, so a key with millions of rows costs no more to change.
+
+use std::io::Result;
+
+use crate::{Lifetime, State, Table};
+
+const INLINE_BYTES: usize = 1024;
+
+/// A space of bags. No key may start with another.
+#[derive(Clone, Copy)]
+pub struct Bags {
+    heads: Table,
+    rest: Table,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    pub row: Vec<u8>,
+    /// How many times the row is there.
+    pub count: i64,
+    /// A number that the operator keeps with the row.
+    pub note: i64,
+}
+
+/// One key's rows, while they are read or changed. Changes need [`Bag::save`].
+pub struct Bag<'a> {
+    bags: Bags,
+    key: &'a [u8],
+    /// Each with the time when it was written, since each expires alone.
+    inline: Vec<(Item, i64)>,
+    /// At least as many as the ordered table has.
+    others: i64,
+    changed: bool,
+}
+
+/// Takes a number that is written seven bits a byte, lowest first.
+fn take_number(bytes: &mut &[u8]) -> i64 {
+    let length = bytes.iter().position(|byte| byte & 0x80 == 0).map_or(bytes.len(), |last| last + 1);
+    let number = bytes[..length].iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7F));
+    *bytes = &bytes[length..];
+    number as i64
+}
+
+fn put_numbers(numbers: &[i64], out: &mut Vec<u8>) {
+    for &number in numbers {
+        let mut rest = number as u64;
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+}
+
+impl Bags {
+    pub const fn new(id: u8) -> Self {
+        Self { heads: Table::hashed(id, Lifetime::Ttl), rest: Table::ordered(id, Lifetime::Ttl) }
+    }
+
+    pub fn prefetch<'a>(self, state: &mut State, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        state.prefetch(self.heads, keys)
+    }
+
+    pub fn open<'a>(self, state: &mut State, key: &'a [u8]) -> Result<Bag<'a>> {
+        let horizon = state.time().horizon;
+        let mut head = state.get(self.heads, key)?.unwrap_or_default();
+        let mut bag = Bag { bags: self, key, inline: Vec::new(), others: take_number(&mut head), changed: false };
+        while !head.is_empty() {
+            let [length, count, note, written] = [(); 4].map(|()| take_number(&mut head));
+            let (row, rest) = head.split_at(length as usize);
+            bag.inline.extend((written >= horizon).then(|| (Item { row: row.to_vec(), count, note }, written)));
+            head = rest;
+        }
+        Ok(bag)
+    }
+}
+
+impl Bag<'_> {
+    /// Every row, in an order that only the bag's history decides.
+    pub fn items(&self, state: &State) -> Result<Vec<Item>> {
+        let mut items: Vec<_> = self.inline.iter().map(|(item, _)| item.clone()).collect();
+        if self.others > 0 {
+            state.scan(self.bags.rest, self.key, &[], |row, mut value| {
+                items.push(Item { row: row.to_vec(), count: take_number(&mut value), note: take_number(&mut value) });
+                true
+            })?;
+        }
+        Ok(items)
+    }
+
+    /// Gives a row a new note and adds `weight` to its count. Returns the weight that was added, since no more can be
+    /// taken out than is there.
+    pub fn add(&mut self, state: &mut State, row: &[u8], weight: i64, note: Option<i64>) -> Result<i64> {
+        let (now, position) = (state.time().now, self.inline.iter().position(|(item, _)| item.row == row));
+        let key = if position.is_none() && self.others > 0 { [self.key, row].concat() } else { Vec::new() };
+        let other = if key.is_empty() { None } else { state.get(self.bags.rest, &key)? };
+        let other = other.map(|mut value| (take_number(&mut value), take_number(&mut value)));
+        let (old_count, old_note) =
+            position.map(|at| (self.inline[at].0.count, self.inline[at].0.note)).or(other).unwrap_or_default();
+        let (count, note) = ((old_count + weight).max(0), note.unwrap_or(old_note));
+        if count == 0 && old_count == 0 {
+            return Ok(0);
+        }
+        self.changed = true;
+        let fits = || {
+            self.inline.is_empty()
+                || self.inline.iter().map(|(item, _)| item.row.len() + 8).sum::<usize>() + row.len() < INLINE_BYTES
+        };
+        match position {
+            Some(at) if count == 0 => drop(self.inline.remove(at)),
+            Some(at) => (self.inline[at].0.count, self.inline[at].0.note, self.inline[at].1) = (count, note, now),
+            None if other.is_none() && fits() => self.inline.push((Item { row: row.to_vec(), count, note }, now)),
+            None if count == 0 => {
+                state.delete(self.bags.rest, &key);
+                self.others -= 1;
+            }
+            None => {
+                let mut value = Vec::new();
+                put_numbers(&[count, note], &mut value);
+                state.put(self.bags.rest, &[self.key, row].concat(), &value);
+                self.others += i64::from(other.is_none());
+            }
+        }
+        Ok(count - old_count)
+    }
+
+    pub fn save(self, state: &mut State) {
+        if !self.changed {
+            return;
+        }
+        if self.inline.is_empty() && self.others == 0 {
+            return state.delete(self.bags.heads, self.key);
+        }
+        let mut head = Vec::new();
+        put_numbers(&[self.others], &mut head);
+        for (item, written) in &self.inline {
+            put_numbers(&[item.row.len() as i64, item.count, item.note, *written], &mut head);
+            head.extend_from_slice(&item.row);
+        }
+        state.put(self.bags.heads, self.key, &head);
+    }
+}

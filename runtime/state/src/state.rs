@@ -1,0 +1,288 @@
+//! Keys and values in memory, over a disk that is opened only when memory does not suffice.
+//!
+//! What a call returns never depends on what is in memory, so spilling changes no result.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::io::Result;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::table::STAMP;
+use crate::{Disk, Disks, Folder, Table, Time};
+
+/// What an entry takes beyond its bytes: its slot in a table that may be half empty, and the allocator's rounding.
+const OVERHEAD: usize = 64;
+
+struct Entry {
+    /// The stored key, and then the stored value.
+    bytes: Box<[u8]>,
+    hash: u32,
+    key_length: u32,
+    dirty: bool,
+}
+
+impl Entry {
+    fn key(&self) -> &[u8] {
+        &self.bytes[..self.key_length as usize]
+    }
+
+    fn stored(&self) -> &[u8] {
+        &self.bytes[self.key_length as usize..]
+    }
+
+    fn is(&self, hash: u32, table: Table, key: &[u8]) -> bool {
+        self.hash == hash && self.bytes[0] == table.0 && self.key()[1..] == *key
+    }
+}
+
+/// The table takes its top bits for a tag and its bottom ones for a slot.
+fn spread(hash: u32) -> u64 {
+    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+pub struct State {
+    disks: Arc<dyn Disks>,
+    disk: Option<Box<dyn Disk>>,
+    /// Entries of hashed tables, changed or merely read. An empty stored value says that there is none.
+    hashed: HashTable<Entry>,
+    hasher: RandomState,
+    /// Whether `hashed` holds all that the disk does, so that a miss need not ask.
+    complete: bool,
+    /// Changes to ordered tables that the disk does not have.
+    ordered: BTreeMap<Box<[u8]>, Box<[u8]>>,
+    bytes: usize,
+    time: Time,
+    /// The time again, for the disk's own threads.
+    shared_time: Arc<[AtomicI64; 2]>,
+    scratch: Vec<u8>,
+}
+
+impl State {
+    pub fn new(disks: Arc<dyn Disks>) -> Self {
+        Self {
+            disks,
+            disk: None,
+            hashed: HashTable::new(),
+            hasher: RandomState::default(),
+            complete: true,
+            ordered: BTreeMap::new(),
+            bytes: 0,
+            time: Time::default(),
+            shared_time: Arc::default(),
+            scratch: Vec::new(),
+        }
+    }
+
+    pub fn time(&self) -> Time {
+        self.time
+    }
+
+    /// Moves the time on. It never goes back.
+    pub fn advance(&mut self, to: Time) {
+        self.time = Time { now: self.time.now.max(to.now), horizon: self.time.horizon.max(to.horizon) };
+        self.shared_time[0].store(self.time.now, Relaxed);
+        self.shared_time[1].store(self.time.horizon, Relaxed);
+    }
+
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn hash(&self, table: Table, key: &[u8]) -> u32 {
+        self.hasher.hash_one((table.0, key)) as u32
+    }
+
+    fn find(&self, table: Table, key: &[u8]) -> Option<&Entry> {
+        let hash = self.hash(table, key);
+        self.hashed.find(spread(hash), |entry| entry.is(hash, table, key))
+    }
+
+    /// Reads keys of a hashed table from the disk together, which costs less than one by one.
+    pub fn prefetch<'a>(&mut self, table: Table, keys: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+        let Some(disk) = self.disk.as_ref().filter(|_| !self.complete && !table.is_ordered()) else { return Ok(()) };
+        let missing = keys.into_iter().filter(|key| self.find(table, key).is_none());
+        let mut entries: Vec<(usize, Vec<u8>)> =
+            missing.map(|key| (key.len() + 1, [&[table.0], key].concat())).collect();
+        let mut found = Vec::new();
+        let keys: Vec<&[u8]> = entries.iter().map(|(_, key)| &key[..]).collect();
+        disk.get(&keys, &mut |index, stored| found.push((index, [keys[index], stored].concat())))?;
+        found.into_iter().for_each(|(index, bytes)| entries[index].1 = bytes);
+        entries.into_iter().for_each(|(key_length, bytes)| self.insert(bytes.into(), key_length, false));
+        Ok(())
+    }
+
+    pub fn get(&mut self, table: Table, key: &[u8]) -> Result<Option<&[u8]>> {
+        if !table.is_ordered() {
+            if !self.complete && self.find(table, key).is_none() {
+                self.prefetch(table, [key])?;
+            }
+            return Ok(self.find(table, key).and_then(|entry| self.time.live(table, entry.stored())));
+        }
+        let key = [&[table.0], key].concat();
+        if let Some(stored) = self.ordered.get(&key[..]) {
+            return Ok(self.time.live(table, stored));
+        }
+        self.scratch.clear();
+        if let Some(disk) = &self.disk {
+            disk.get(&[&key], &mut |_, stored| self.scratch.extend_from_slice(stored))?;
+        }
+        Ok(self.time.live(table, &self.scratch))
+    }
+
+    pub fn put(&mut self, table: Table, key: &[u8], value: &[u8]) {
+        let (stamp, hash) = (self.time.stamp(), self.hash(table, key));
+        let same_size = self.hashed.find_mut(spread(hash), |entry| entry.is(hash, table, key));
+        if let Some(entry) = same_size.filter(|entry| entry.stored().len() == STAMP + value.len()) {
+            let (old_stamp, old_value) = entry.bytes[1 + key.len()..].split_at_mut(STAMP);
+            old_stamp.copy_from_slice(&stamp);
+            old_value.copy_from_slice(value);
+            entry.dirty = true;
+        } else {
+            self.store(table, key, &[&stamp, value]);
+        }
+    }
+
+    pub fn delete(&mut self, table: Table, key: &[u8]) {
+        if self.disk.is_some() {
+            return self.store(table, key, &[&[], &[]]);
+        }
+        let hash = self.hash(table, key);
+        let freed = if table.is_ordered() {
+            self.ordered.remove(&[&[table.0], key].concat()[..]).map(|stored| 1 + key.len() + stored.len())
+        } else {
+            let entry = self.hashed.find_entry(spread(hash), |entry| entry.is(hash, table, key));
+            entry.ok().map(|entry| entry.remove().0.bytes.len())
+        };
+        self.bytes -= freed.map_or(0, |bytes| bytes + OVERHEAD);
+    }
+
+    /// Sets a stored value, which comes in two parts.
+    pub(crate) fn store(&mut self, table: Table, key: &[u8], stored: &[&[u8]; 2]) {
+        if !table.is_ordered() {
+            return self.insert([&[table.0], key, stored[0], stored[1]].concat().into(), 1 + key.len(), true);
+        }
+        let stored = stored.concat();
+        self.bytes += stored.len();
+        match self.ordered.insert([&[table.0], key].concat().into(), stored.into()) {
+            Some(old) => self.bytes -= old.len(),
+            None => self.bytes += 1 + key.len() + OVERHEAD,
+        }
+    }
+
+    fn insert(&mut self, bytes: Box<[u8]>, key_length: usize, dirty: bool) {
+        let (table, key) = (Table(bytes[0]), &bytes[1..key_length]);
+        let hash = self.hash(table, key);
+        self.bytes += bytes.len() + OVERHEAD;
+        let slot = self.hashed.entry(spread(hash), |entry| entry.is(hash, table, key), |entry| spread(entry.hash));
+        if let hashbrown::hash_table::Entry::Occupied(old) = &slot {
+            self.bytes -= old.get().bytes.len() + OVERHEAD;
+        }
+        slot.insert(Entry { bytes, hash, key_length: key_length as u32, dirty });
+    }
+
+    /// Visits, in order and while `visit` returns true, the keys of an ordered table that start with `prefix` and
+    /// do not go on with less than `from`. It gets the rest of each key, and the value.
+    pub fn scan(
+        &self,
+        table: Table,
+        prefix: &[u8],
+        from: &[u8],
+        mut visit: impl FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<()> {
+        debug_assert!(table.is_ordered());
+        let (start, mut end) = ([&[table.0], prefix, from].concat(), [&[table.0], prefix].concat());
+        while end.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        *end.last_mut().expect("no table's byte is the greatest") += 1;
+        let mut offer = |key: &[u8], stored: &[u8]| {
+            self.time.live(table, stored).is_none_or(|value| visit(&key[1 + prefix.len()..], value))
+        };
+        let mut changes =
+            self.ordered.range::<[u8], _>((Bound::Included(&start[..]), Bound::Excluded(&end[..]))).peekable();
+        let mut going = true;
+        if let Some(disk) = &self.disk {
+            disk.scan(&start, &end, &mut |key, stored| {
+                let mut replaced = false;
+                while going && let Some((changed, stored)) = changes.next_if(|(changed, _)| changed[..] <= *key) {
+                    (going, replaced) = (offer(changed, stored), changed[..] == *key);
+                }
+                going = going && (replaced || offer(key, stored));
+                going
+            })?;
+        }
+        while going && let Some((key, stored)) = changes.next() {
+            going = offer(key, stored);
+        }
+        Ok(())
+    }
+
+    /// Frees all memory, by writing what has changed to the disk.
+    pub fn spill(&mut self) -> Result<()> {
+        self.flush()?;
+        (self.hashed, self.bytes, self.complete) = (HashTable::new(), 0, false);
+        Ok(())
+    }
+
+    /// Every change that the disk does not have, by its stored key, in order. A deletion has no value.
+    pub(crate) fn changes(&self) -> Vec<(&[u8], Option<&[u8]>)> {
+        let hashed = self.hashed.iter().filter(|entry| entry.dirty).map(|entry| (entry.key(), entry.stored()));
+        let all = hashed.chain(self.ordered.iter().map(|(key, stored)| (&key[..], &stored[..])));
+        let mut changes: Vec<_> = all.map(|(key, stored)| (key, (!stored.is_empty()).then_some(stored))).collect();
+        changes.sort_unstable_by_key(|(key, _)| *key);
+        changes
+    }
+
+    /// Drops what has expired. An older value on the disk has then expired too.
+    pub(crate) fn sweep(&mut self) {
+        let (time, bytes) = (self.time, &mut self.bytes);
+        let mut keep = |key: &[u8], stored: &[u8], dirty: bool| {
+            let kept = time.live(Table(key[0]), stored).is_some() || (stored.is_empty() && dirty);
+            *bytes -= if kept { 0 } else { key.len() + stored.len() + OVERHEAD };
+            kept
+        };
+        self.hashed.retain(|entry| keep(entry.key(), entry.stored(), entry.dirty));
+        self.ordered.retain(|key, stored| keep(key, stored, true));
+    }
+
+    pub(crate) fn has_disk(&self) -> bool {
+        self.disk.is_some()
+    }
+
+    /// Writes every change to the disk, and returns that.
+    pub(crate) fn flush(&mut self) -> Result<&mut dyn Disk> {
+        let mut disk = match self.disk.take() {
+            Some(disk) => disk,
+            None => self.open(self.disks.folder()?)?,
+        };
+        let changes = self.changes();
+        let written = if changes.is_empty() { Ok(()) } else { disk.write(&changes) };
+        let disk = self.disk.insert(disk);
+        written?;
+        self.hashed.iter_mut().for_each(|entry| entry.dirty = false);
+        self.bytes -= std::mem::take(&mut self.ordered)
+            .iter()
+            .map(|(key, stored)| key.len() + stored.len() + OVERHEAD)
+            .sum::<usize>();
+        Ok(&mut **disk)
+    }
+
+    fn open(&self, folder: Box<dyn Folder>) -> Result<Box<dyn Disk>> {
+        let shared = self.shared_time.clone();
+        folder.open(Arc::new(move |key, stored| {
+            Time { now: shared[0].load(Relaxed), horizon: shared[1].load(Relaxed) }
+                .live(Table(key[0]), stored)
+                .is_none()
+        }))
+    }
+
+    /// Makes the restored files in `folder` the content of this state, which is empty.
+    pub(crate) fn adopt(&mut self, folder: Box<dyn Folder>) -> Result<()> {
+        (self.disk, self.complete) = (Some(self.open(folder)?), false);
+        Ok(())
+    }
+}
