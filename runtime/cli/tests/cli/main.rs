@@ -1,0 +1,13 @@
+//! The `weir` program from outside: manifests and files in; rows, dead letters and exit codes out.
+
+mod case;
+mod cases;
+mod command;
+mod dead_letters;
+mod expressions;
+mod formats;
+mod program;
+mod queries;
+mod refusals;
+mod rows;
+mod windows;

@@ -1,0 +1,86 @@
+//! What `weir check` refuses, and the words that lead to the fix.
+
+use crate::program::{Job, about, table};
+use crate::windows::{BY_WINDOW, MINUTES, SCHEMA};
+
+#[track_caller]
+pub fn queries(rows: &[(&str, &[&str])]) {
+    table(rows, |(query, words)| about(query, Job::query(SCHEMA, query).check().refuses(words)));
+}
+
+#[test]
+fn what_is_not_implemented_is_refused_by_name() {
+    queries(&[
+        ("SELECT a.k FROM t a JOIN t b ON a.k = b.k", &["JOIN"]),
+        ("SELECT k FROM t UNION ALL SELECT k FROM t", &["UNION"]),
+        ("SELECT DISTINCT k FROM t", &["DISTINCT"]),
+        ("SELECT k FROM t ORDER BY ts", &["ORDER BY"]),
+        ("SELECT k FROM t LIMIT 1", &["LIMIT"]),
+        ("SELECT k FROM t FOR SYSTEM_TIME AS OF ts", &["FOR SYSTEM_TIME"]),
+        ("SELECT k FROM t MATCH_RECOGNIZE (PATTERN (A) DEFINE A AS TRUE)", &["MATCH_RECOGNIZE"]),
+        ("SELECT k FROM t WHERE n IN (SELECT n FROM t)", &["subquery"]),
+        ("SELECT SUM(n) OVER (ORDER BY ts) FROM t", &["OVER"]),
+        ("SELECT NOW() FROM t", &["NOW"]),
+        ("SELECT k, COUNT(*) FROM t GROUP BY k", &["TUMBLE"]),
+        ("SELECT COUNT(*) FROM t GROUP BY TUMBLE(ts, INTERVAL '1' MINUTE)", &["DESCRIPTOR"]),
+        ("SELECT k FROM TABLE(HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' DAY, INTERVAL '2' DAY))", &["HOP"]),
+        (&format!("SELECT COUNT(DISTINCT k) FROM {MINUTES} {BY_WINDOW}"), &["DISTINCT"]),
+        (&format!("SELECT COUNT(*) FROM {MINUTES} {BY_WINDOW}, ROLLUP(k)"), &["ROLLUP"]),
+    ]);
+}
+
+#[test]
+fn a_mistake_in_a_query_has_its_place_and_its_fix() {
+    queries(&[
+        ("SELECT k,\n  N FROM t", &["spec.sql", "line 2", "column 3", "case"]),
+        ("SELECT k FROM t WHERE k = \"a\"", &["'a'", "double quotes"]),
+        ("SELECT k FROM t WHERE n = '7'", &["INT", "STRING", "CAST"]),
+        ("SELECT CAST(n AS TIMESTAMP) FROM t", &["TO_TIMESTAMP_LTZ"]),
+        ("SELECT DATE '2024-02-30' FROM t", &["2024-02-30"]),
+        ("SELECT COALESE(n, 0) FROM t", &["COALESCE"]),
+        ("SELECT NULL AS v FROM t", &["CAST"]),
+        ("SELECT k FROM t; CREATE TABLE u (n INT)", &["spec.sources"]),
+        ("SELECT k FROM t; CREATE VIEW t AS SELECT k FROM t", &["already"]),
+        ("SELECT k FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MONTH))", &["size", "days"]),
+        ("SELECT k FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '0' DAY))", &["size"]),
+        (&format!("SELECT COUNT(*) FROM {MINUTES} GROUP BY window_start"), &["window_end"]),
+        (&format!("SELECT k FROM {MINUTES} {BY_WINDOW}"), &["k", "GROUP BY"]),
+        (&format!("SELECT SUM(k) FROM {MINUTES} {BY_WINDOW}"), &["SUM", "STRING"]),
+    ]);
+}
+
+#[test]
+fn a_mistake_in_the_spec_names_its_field() {
+    let (source, sink) = ("/sources/0/schema", "/sinks/0/schema");
+    let rows: [(_, _, &[_]); _] = [
+        (source, "n INT\nk STRING", &["spec.sources[0].schema", "line 2", "comma"]),
+        (source, "n INT, n STRING", &["twice"]),
+        (source, "n ROW<x INT>", &["ROW", "STRING"]),
+        (source, "n DECIMAL(39, 0)", &["38"]),
+        (source, "n INT METADATA", &["METADATA"]),
+        (source, "n INT, PRIMARY KEY (n) NOT ENFORCED", &["PRIMARY KEY"]),
+        (source, "n BIGINT, WATERMARK FOR n AS n", &["TO_TIMESTAMP_LTZ"]),
+        (source, "n TIMESTAMP(3), WATERMARK FOR n AS n + INTERVAL '1' SECOND", &["watermark"]),
+        (sink, "a INT, b INT", &["2 columns", "gives 1"]),
+        (sink, "a STRING", &["INT", "STRING", "CAST"]),
+        ("/sources/0/format", "avro", &["avro", "json"]),
+        ("/timeZone", "Berlin", &["spec.timeZone", "Europe/Berlin"]),
+        ("/timezone", "UTC", &["did you mean"]),
+    ];
+    table(rows, |(path, value, words)| {
+        about(value, Job::query("n INT", "SELECT n FROM t").with(path, value).check().refuses(words))
+    });
+}
+
+#[test]
+fn sql_past_the_limits_is_refused_and_does_not_crash() {
+    let doubling: String = (0..40).map(|n| format!(", v{} AS (SELECT n + n AS n FROM v{n})", n + 1)).collect();
+    let rows = [
+        (format!("SELECT {}n{} FROM t", "(".repeat(5000), ")".repeat(5000)), "nested"),
+        (format!("SELECT n{} FROM t", "+n".repeat(100_000)), "1000"),
+        (format!("WITH v0 AS (SELECT n FROM t){doubling} SELECT n FROM v40"), "100000"),
+        (format!("SELECT n FROM t{}", "; INSERT INTO o SELECT n FROM t".repeat(64)), "64"),
+        (format!("SELECT '{}' FROM t", "x".repeat(1 << 18)), "bytes"),
+    ];
+    table(rows, |(query, word)| about(word, Job::query("n INT", &query).check().refuses(&[word])));
+}
