@@ -15,7 +15,7 @@ restart-strategy.type: none
 env.java.opts.taskmanager: -XX:+UseSerialGC
 env.java.opts.jobmanager: -XX:+UseSerialGC
 jobmanager.memory.heap.size: 128m
-taskmanager.memory.task.heap.size: 256m
+taskmanager.memory.task.heap.size: 1g
 taskmanager.memory.managed.size: 128m
 taskmanager.memory.network.min: 64m
 taskmanager.memory.network.max: 64m
