@@ -41,7 +41,11 @@ impl Broker {
             job,
             files,
             now: Duration::ZERO,
-            timeouts: Timeouts { session: Duration::from_secs(10), transaction: Duration::from_secs(10) },
+            timeouts: Timeouts {
+                session: Duration::from_secs(10),
+                heartbeat: Duration::from_secs(1),
+                transaction: Duration::from_secs(10),
+            },
             topics,
             groups,
             sessions: Vec::new(),

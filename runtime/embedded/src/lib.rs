@@ -41,6 +41,8 @@ pub struct Results {
 pub struct Timeouts {
     /// How long a silent member stays in its groups.
     pub session: Duration,
+    /// How long a member that a group has dropped runs on before it notices.
+    pub heartbeat: Duration,
     /// How long a transaction stays open.
     pub transaction: Duration,
 }

@@ -70,6 +70,8 @@ struct Member {
     id: MemberId,
     /// Present if the caller sets the pace, of commits too.
     fetch: Option<Fetch>,
+    /// Its first poll after a group dropped it.
+    unaware_since: Option<Duration>,
 }
 
 pub fn join(log: &Embedded, name: Option<&str>, fetch: Option<Fetch>) -> (MemberId, Box<dyn Log>) {
@@ -82,7 +84,7 @@ pub fn join(log: &Embedded, name: Option<&str>, fetch: Option<Fetch>) -> (Member
     }
     broker.sessions.push(Session { name: name.map(str::to_owned), ..Session::default() });
     broker.groups.iter_mut().for_each(|group| group.add(id));
-    (id, Box::new(Member { log: log.clone(), id, fetch }))
+    (id, Box::new(Member { log: log.clone(), id, fetch, unaware_since: None }))
 }
 
 /// The next worker looks at the topic and its offsets, and says exactly what is lost.
@@ -97,12 +99,12 @@ impl Log for Member {
     fn poll(&mut self, _: Duration, wanted: &[bool]) -> Result<Vec<Event>> {
         let mut broker = self.log.lock();
         broker.expire();
-        let Broker { job, files, topics, groups, sessions, .. } = &mut *broker;
+        let Broker { job, files, now, timeouts, topics, groups, sessions, .. } = &mut *broker;
         let session = &mut sessions[self.id.0];
         session.failure.clone().map_or(Ok(()), Err)?;
         let mut events = Vec::from_iter(std::mem::take(&mut session.committed).then_some(Event::Committed));
         for (stage, group) in groups.iter_mut().enumerate() {
-            if !group.has(self.id) {
+            if !group.has(self.id) && *self.unaware_since.get_or_insert(*now) + timeouts.heartbeat <= *now {
                 return Err(Error::Evicted(format!("group `{}` dropped this worker", job.layout.stages[stage].group)));
             }
             match group.next_change(self.id) {

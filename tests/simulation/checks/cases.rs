@@ -1,0 +1,88 @@
+//! Every folder of `tests/cases` that has rows, under faults.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use weir_api::{Interval, StreamJob};
+use weir_engine::Job;
+
+use super::run::{alone, attempt, chosen_seeds, play, replay};
+use crate::case::{Case, Expected, Outcome};
+use crate::workload::Input;
+use crate::world::{Cluster, Dice, Fault, Setup, TICK};
+
+/// When the records count as written: later than the cases' times, but for those that are meant to be far ahead.
+const WRITTEN: i64 = 1_800_000_000_000;
+
+fn plan(case: &Case) -> Arc<Job> {
+    let mut manifest: StreamJob = serde_saphyr::from_str(&fs::read_to_string(&case.job).unwrap()).unwrap();
+    let spec = &mut manifest.spec;
+    spec.max_parallelism = 3;
+    (spec.checkpoints.interval, spec.checkpoints.min_pause) = (Interval(2 * TICK), Interval(TICK));
+    // The expected rows are those of files, which are never idle.
+    spec.sources.iter_mut().for_each(|source| source.idle_timeout = Interval(Duration::from_hours(1)));
+    Arc::new(Job::new(&manifest).unwrap_or_else(|refusal| panic!("{}: {}", case.name, refusal.0)))
+}
+
+/// The lines of all files, each file's in order.
+fn inputs(case: &Case, dice: &Dice) -> Vec<Input> {
+    let (mut inputs, mut files) = (Vec::new(), Vec::new());
+    for (index, (source, path)) in case.inputs.iter().enumerate() {
+        inputs.push(Input::Partition { source: source.clone() });
+        let partition = case.inputs[..index].iter().filter(|(other, _)| other == source).count() as u32;
+        let content = fs::read(path).unwrap();
+        let records = content.split_inclusive(|&byte| byte == b'\n').map(|line| {
+            let value = line.strip_suffix(b"\n").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line));
+            Input::Record { source: source.clone(), partition, key: None, value: value.into(), written: WRITTEN }
+        });
+        files.push(records.rev().collect::<Vec<_>>());
+    }
+    while !files.is_empty() {
+        let file = dice.within(0..files.len());
+        match files[file].pop() {
+            Some(record) => inputs.push(record),
+            None => drop(files.remove(file)),
+        }
+    }
+    inputs
+}
+
+#[test]
+fn every_case_has_its_rows_under_faults() {
+    let mut failures = Vec::new();
+    let mut cases = Case::all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../cases"));
+    cases.retain(|case| matches!(case.expected, Expected::Rows { .. }));
+    assert!(!cases.is_empty());
+    for case in &cases {
+        alone(|| {
+            let (job, mut struck) = (plan(case), Vec::new());
+            for seed in chosen_seeds().unwrap_or(0..20) {
+                let dice = Dice::new(seed);
+                dice.trace(format_args!("== {}", case.name));
+                let outcome = attempt(|| {
+                    let mut cluster = Cluster::new(job.clone(), dice.clone(), Setup::draw(&dice));
+                    if !play(&mut cluster, &inputs(case, &dice)) {
+                        return Ok(());
+                    }
+                    struck.extend(dice.tally().into_keys());
+                    let rows = job.plan.spec.sinks.iter().map(|sink| cluster.output.rows(&sink.name)).collect();
+                    let dead_letters = cluster.output.letters();
+                    case.expected.judge(&Outcome { code: Some(0), rows, dead_letters, message: String::new() })
+                });
+                if let Err(fault) = outcome {
+                    return failures.push(format!(
+                        "{}, seed {seed}: {fault}\n  {}",
+                        case.name,
+                        replay("every_case", seed)
+                    ));
+                }
+            }
+            let crashed = struck.iter().any(|fault| matches!(fault, Fault::Crash | Fault::CrashAfter(_)));
+            let rescaled = struck.contains(&Fault::WorkerAdded) || struck.contains(&Fault::WorkerStopped);
+            assert!(chosen_seeds().is_some() || (crashed && rescaled), "{} ran in peace", case.name);
+        });
+    }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}

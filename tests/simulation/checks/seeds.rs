@@ -1,0 +1,73 @@
+//! The workloads under faults.
+
+use super::run::{alone, attempt, chosen_seeds, play, replay};
+use crate::workload::{Script, WORKLOADS, Workload};
+use crate::world::{Cluster, Dice, Fault, Flaw, Output, Setup, Tally};
+
+const SEEDS: u64 = 500;
+
+fn workload(seed: u64) -> &'static Workload {
+    &WORKLOADS[seed as usize % WORKLOADS.len()]
+}
+
+fn run(seed: u64, adjust: impl Fn(Setup) -> Setup) -> Result<(Output, Tally), String> {
+    attempt(|| {
+        let dice = Dice::new(seed);
+        let mut script = Script::new(dice.clone());
+        let expected = (workload(seed).generate)(&mut script);
+        let job = workload(seed).job(dice.pick(&[1, 2, 2, 3]));
+        let mut cluster = Cluster::new(job, dice.clone(), adjust(Setup::draw(&dice)));
+        let complete = play(&mut cluster, &script.inputs);
+        expected.judge(&cluster.output, complete)?;
+        Ok((std::mem::take(&mut cluster.output), dice.tally()))
+    })
+}
+
+#[test]
+fn nothing_is_lost_or_repeated() {
+    let (seeds, mut total, mut failures) = (chosen_seeds().unwrap_or(0..SEEDS), Tally::new(), Vec::new());
+    alone(|| {
+        for seed in seeds.clone() {
+            match run(seed, |setup| setup) {
+                Ok((_, tally)) => {
+                    tally.into_iter().for_each(|(fault, count)| *total.entry(fault).or_default() += count)
+                }
+                Err(fault) => {
+                    let replay = replay("nothing_is_lost", seed);
+                    failures.push(format!("seed {seed} ({}): {fault}\n  {replay}", workload(seed).name));
+                }
+            }
+            if failures.len() == 10 {
+                break;
+            }
+        }
+    });
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    println!("seeds {seeds:?}: {total:?}");
+    if seeds.end - seeds.start >= SEEDS {
+        let missing: Vec<_> = Fault::all().filter(|fault| !total.contains_key(fault)).collect();
+        assert!(missing.is_empty(), "these never happened: {missing:?}");
+        let stopped = total.get(&Fault::NoSnapshotLeft).copied().unwrap_or(0);
+        assert!(stopped * 100 < seeds.end - seeds.start, "{stopped} runs did not get to the end of their input");
+    }
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    alone(|| (0..40).for_each(|seed| assert_eq!(run(seed, |setup| setup), run(seed, |setup| setup), "seed {seed}")));
+}
+
+fn failures(seeds: u64, flaw: Flaw, snapshots: bool) -> impl Iterator<Item = String> + Send {
+    (0..seeds).filter_map(move |seed| run(seed, |setup| Setup { flaw: Some(flaw), snapshots, ..setup }).err())
+}
+
+#[test]
+fn it_fails_without_fencing() {
+    assert!(alone(|| failures(SEEDS, Flaw::NoFencing, false).any(|fault| fault.starts_with("wrong output"))));
+}
+
+#[test]
+fn it_fails_if_a_snapshot_counts_before_it_is_recorded() {
+    assert!(alone(|| failures(SEEDS, Flaw::EarlyAnswer, true).any(|fault| fault.starts_with("deleted too early"))));
+    assert_eq!(alone(|| failures(100, Flaw::EarlyAnswer, false).next()), None, "the flaw harms more than snapshots");
+}

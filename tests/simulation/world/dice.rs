@@ -1,0 +1,181 @@
+//! Every choice of a run, and the count of the faults that struck.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use fastrand::Rng;
+use weir_embedded::Step;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Crash,
+    CrashAfter(Step),
+    CrashBeforePut,
+    CrashAfterPut,
+    CrashInPrune,
+    CrashBeforeTrim,
+    CrashAfterTrim,
+    Freeze,
+    FreezeAfter(Step),
+    UnknownOutcomeAfter(Step),
+    Expulsion,
+    Revocation,
+    WorkerAdded,
+    WorkerStopped,
+    SlowWork,
+    StoreError,
+    ArchiveError,
+    PutUnanswered,
+    SnapshotLost,
+    SnapshotCorrupt,
+    DiskFull,
+    OffsetsExpired,
+    // What the others lead to. These are counted, and not drawn.
+    PartitionAdded,
+    CommitRetried,
+    CommitFenced,
+    ZombieThawed,
+    ZombiePut,
+    ZombiePrune,
+    ZombieTrim,
+    DiskWritten,
+    DiskRestored,
+    FellBack,
+    NoSnapshotLeft,
+    StorageChecked,
+}
+
+impl Fault {
+    /// Each fault that is drawn, with how often in a thousand chances it strikes.
+    fn odds() -> impl Iterator<Item = (Self, u32)> {
+        let steps = [Step::Appended, Step::Offered, Step::Decided, Step::Marked, Step::Finished];
+        let in_commits = steps
+            .into_iter()
+            .flat_map(|step| [Self::CrashAfter(step), Self::FreezeAfter(step), Self::UnknownOutcomeAfter(step)]);
+        in_commits.map(|fault| (fault, 10)).chain([
+            (Self::Crash, 10),
+            (Self::CrashBeforePut, 15),
+            (Self::CrashAfterPut, 15),
+            (Self::CrashInPrune, 30),
+            (Self::CrashBeforeTrim, 30),
+            (Self::CrashAfterTrim, 30),
+            (Self::Freeze, 20),
+            (Self::Expulsion, 10),
+            (Self::Revocation, 80),
+            (Self::WorkerAdded, 60),
+            (Self::WorkerStopped, 20),
+            (Self::SlowWork, 60),
+            (Self::StoreError, 5),
+            (Self::ArchiveError, 40),
+            (Self::PutUnanswered, 30),
+            (Self::SnapshotLost, 150),
+            (Self::SnapshotCorrupt, 150),
+            (Self::DiskFull, 15),
+            (Self::OffsetsExpired, 15),
+        ])
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::odds().map(|(fault, _)| fault).chain([
+            Self::PartitionAdded,
+            Self::CommitRetried,
+            Self::CommitFenced,
+            Self::ZombieThawed,
+            Self::ZombiePut,
+            Self::ZombiePrune,
+            Self::ZombieTrim,
+            Self::DiskWritten,
+            Self::DiskRestored,
+            Self::FellBack,
+            Self::StorageChecked,
+        ])
+    }
+}
+
+pub type Tally = BTreeMap<Fault, u64>;
+
+#[derive(Clone)]
+pub struct Dice(Arc<Mutex<State>>);
+
+struct State {
+    rng: Rng,
+    odds: BTreeMap<Fault, u32>,
+    tally: Tally,
+    verbose: bool,
+}
+
+impl Dice {
+    /// No fault strikes until [`Self::storm`].
+    pub fn new(seed: u64) -> Self {
+        let verbose = std::env::var_os("WEIR_TRACE").is_some();
+        Self(Arc::new(Mutex::new(State {
+            rng: Rng::with_seed(seed),
+            odds: BTreeMap::new(),
+            tally: Tally::new(),
+            verbose,
+        })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets some kinds of fault strike. With all of them at once, no run would get far enough for the rare ones.
+    pub fn storm(&self) {
+        let State { rng, odds, .. } = &mut *self.state();
+        let share = rng.u32(2..8);
+        odds.extend(
+            Fault::odds().filter_map(|(fault, odds)| (rng.u32(..10) < share).then(|| (fault, odds * rng.u32(1..3)))),
+        );
+    }
+
+    pub fn calm(&self) {
+        self.state().odds.clear();
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.state().odds.is_empty()
+    }
+
+    /// Whether a fault is to strike now. The caller counts it once it has.
+    pub fn draws(&self, fault: Fault) -> bool {
+        let State { rng, odds, .. } = &mut *self.state();
+        odds.get(&fault).is_some_and(|&odds| rng.u32(..1000) < odds)
+    }
+
+    pub fn strikes(&self, fault: Fault) -> bool {
+        self.draws(fault).then(|| self.count(fault)).is_some()
+    }
+
+    pub fn count(&self, fault: Fault) {
+        self.trace(format_args!("  {fault:?}"));
+        *self.state().tally.entry(fault).or_default() += 1;
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.state().tally.clone()
+    }
+
+    pub fn trace(&self, line: std::fmt::Arguments) {
+        if self.state().verbose {
+            println!("{line}");
+        }
+    }
+
+    pub fn within(&self, range: Range<usize>) -> usize {
+        self.state().rng.u64(range.start as u64..range.end as u64) as usize
+    }
+
+    pub fn one_in(&self, chances: usize) -> bool {
+        self.within(0..chances) == 0
+    }
+
+    pub fn pick<T: Copy>(&self, options: &[T]) -> T {
+        options[self.within(0..options.len())]
+    }
+
+    pub fn bits(&self) -> u64 {
+        self.state().rng.u64(..)
+    }
+}
