@@ -99,7 +99,11 @@ impl Opening {
                         && setback.as_ref().is_none_or(|(retry_at, _)| now >= *retry_at)
                     {
                         let (own, progress, log_start) = (host.clone(), progress.clone(), *log_start);
-                        let restore = move || keyed::restore(&own, TaskId { stage, partition }, &progress, log_start);
+                        let task = TaskId { stage, partition };
+                        let restore = move || {
+                            keyed::restore(&own, task, &progress, log_start)
+                                .map_err(|error| unless_overtaken(&own, task, &progress, error))
+                        };
                         (*restoring, restores) = (Some(Awaited::start(&*host.clock, restore)), restores + 1);
                     }
                     let Some(restored) = Awaited::take(restoring) else { continue };
@@ -143,7 +147,8 @@ fn load(host: &Host, stage: usize, partitions: &[u32]) -> Loaded {
             return Err(Error::recreated(&about.topic));
         }
         if progress.offset < bounds.start || progress.offset > bounds.end {
-            return Err(Error::out_of_range(&about.topic, partition, progress.offset, bounds));
+            let error = Error::out_of_range(&about.topic, partition, progress.offset, bounds);
+            return Err(unless_overtaken(host, TaskId { stage, partition }, &progress, error));
         }
         if timed && first_time {
             progress.time = floor(partition, &peers).map(|floor| TimeProgress::new(floor, facts.partitions));
@@ -153,6 +158,22 @@ fn load(host: &Host, stage: usize, partitions: &[u32]) -> Loaded {
         }
     }
     Ok((facts, starts))
+}
+
+/// A worker that has been dropped, and does not know it yet, finds that its successor has deleted what `loaded`
+/// needs. That is no reason to stop.
+fn unless_overtaken(host: &Host, task: TaskId, loaded: &Progress, error: Error) -> Error {
+    if !matches!(error, Error::Stopped(_)) {
+        return error;
+    }
+    let latest = |progress: &Progress| progress.snapshots.first().map(|snapshot| snapshot.sequence);
+    match host.store.peek(task.stage, &[task.partition]) {
+        Ok(stored) if stored.iter().flatten().any(|stored| latest(stored) > latest(loaded)) => {
+            Error::Evicted("another worker has taken over a shard while this one was opening it".into())
+        }
+        Ok(_) => error,
+        Err(unanswered) => unanswered,
+    }
 }
 
 /// The watermark that a partition starts with when it is first read.
@@ -165,5 +186,5 @@ fn floor(partition: u32, peers: &[Option<Progress>]) -> Option<i64> {
         return Some(i64::MIN);
     }
     let peers = peers.iter().flatten().filter_map(|peer| peer.time.as_ref());
-    peers.map(|peer| (peer.partitions > partition).then_some(peer.before_growth)).min()?
+    peers.map(|peer| peer.before(partition)).min()?
 }

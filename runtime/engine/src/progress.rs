@@ -7,6 +7,7 @@ use weir_state::SnapshotRef;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
+const GROWTHS: usize = 8;
 
 /// All that a task needs to carry on. It fits the 4,096 bytes of a Kafka offset's metadata.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,12 +43,35 @@ pub struct TimeProgress {
     pub partitions: u32,
     /// The watermark when that number last grew. No shard closed more than this while it waited for fewer.
     pub before_growth: i64,
+    /// The last few earlier pairs of those two, oldest first, for a partition that is first read after more were added.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub growths: Vec<(u32, i64)>,
 }
 
 impl TimeProgress {
     /// A partition that is not yet read, and whose rows up to `floor` come too late.
     pub fn new(floor: i64, partitions: u32) -> Self {
-        Self { watermark: floor, trusted: i64::MIN, suspects: Vec::new(), partitions, before_growth: floor }
+        Self {
+            watermark: floor,
+            trusted: i64::MIN,
+            suspects: Vec::new(),
+            partitions,
+            before_growth: floor,
+            growths: Vec::new(),
+        }
+    }
+
+    /// The topic has grown to `partitions`, which the task learns with `watermark` committed.
+    pub fn grow(&mut self, partitions: u32, watermark: i64) {
+        self.growths.push((self.partitions, self.before_growth));
+        self.growths.drain(..self.growths.len().saturating_sub(GROWTHS));
+        (self.partitions, self.before_growth) = (partitions, self.before_growth.max(watermark));
+    }
+
+    /// The watermark when the task learned of a partition, or a later one if that is forgotten.
+    pub fn before(&self, partition: u32) -> Option<i64> {
+        let mut growths = self.growths.iter().copied().chain([(self.partitions, self.before_growth)]);
+        growths.find(|&(partitions, _)| partitions > partition).map(|(_, watermark)| watermark)
     }
 }
 
@@ -86,4 +110,19 @@ pub fn check_version(found: u32, known: u32, what: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::Stopped(format!("{what} has format version {found}, and this release reads {known}; use a newer image")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_is_not_held_to_the_watermark_of_a_later_growth() {
+        let mut time = TimeProgress::new(i64::MIN, 2);
+        time.grow(3, 10);
+        time.grow(5, 20);
+        assert_eq!([1, 2, 3, 4, 5].map(|at| time.before(at)), [Some(i64::MIN), Some(10), Some(20), Some(20), None]);
+        (0..GROWTHS as u32 - 1).for_each(|more| time.grow(6 + more, 30));
+        assert_eq!(time.before(1), Some(10));
+    }
 }

@@ -33,7 +33,7 @@ impl SourceTask {
             partition,
             time: progress.time.clone(),
             sealed_watermark: progress.time.as_ref().filter(|_| !first_time).map_or(i64::MIN, |time| time.watermark),
-            undecodable: Undecodable::restore(&progress.undecodable),
+            undecodable: Undecodable::restore(&progress.undecodable, !first_time && progress.offset > 0),
             records_in: 0,
         }
     }
@@ -158,10 +158,7 @@ impl SourceTask {
     /// Notes how many partitions the topic has, and says whether that is news.
     pub fn count_partitions(&mut self, partitions: u32) -> bool {
         let time = self.time.as_mut().filter(|time| time.partitions < partitions);
-        time.map(|time| {
-            (time.partitions, time.before_growth) = (partitions, time.before_growth.max(self.sealed_watermark))
-        })
-        .is_some()
+        time.map(|time| time.grow(partitions, self.sealed_watermark)).is_some()
     }
 
     /// Adds its part to the progress. Returns the watermark of the last commit, and the number of records since.

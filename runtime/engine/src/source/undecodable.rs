@@ -16,9 +16,9 @@ pub struct Undecodable {
 }
 
 impl Undecodable {
-    pub fn restore(ages: &[u16]) -> Self {
+    pub fn restore(ages: &[u16], has_read: bool) -> Self {
         let recent = ages.iter().map(|&age| (SPAN.saturating_sub(age.into()), None)).collect();
-        Self { seen: if ages.is_empty() { 0 } else { SPAN }, recent, example: String::new() }
+        Self { seen: if has_read { SPAN } else { 0 }, recent, example: String::new() }
     }
 
     pub fn ages(&self) -> Vec<u16> {
