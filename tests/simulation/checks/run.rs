@@ -8,8 +8,8 @@ use weir_engine::{Error, TaskId};
 use crate::workload::Input;
 use crate::world::{Cluster, Fault};
 
-/// How many ticks a run's input is spread over, roughly.
-const FEEDING_TICKS: usize = 30;
+/// How many rounds a run's input is spread over, roughly.
+const ROUNDS: usize = 30;
 
 /// Says whether the job got to the end of its input. It stops short only if faults have left it no snapshot.
 pub fn play(cluster: &mut Cluster, inputs: &[Input]) -> bool {
@@ -48,11 +48,11 @@ fn feed(cluster: &mut Cluster, inputs: &[Input]) -> Result<(), Error> {
 
     dice.storm();
     (0..dice.within(1..4)).for_each(|_| cluster.add_worker());
-    let most = 2 + 2 * stormy.len() / FEEDING_TICKS;
+    let (most, ticks) = (2 + 2 * stormy.len() / ROUNDS, dice.pick(&[1, 2, 4]));
     while !stormy.is_empty() {
         let count = dice.within(0..most).min(stormy.len());
         stormy.split_off(..count).into_iter().flatten().for_each(|input| give(cluster, input));
-        cluster.tick()?;
+        (0..ticks).try_for_each(|_| cluster.tick())?;
     }
     (0..dice.within(0..10)).try_for_each(|_| cluster.tick())?;
 

@@ -179,3 +179,24 @@ fn a_job_that_has_lost_both_snapshots_stops_and_says_so() {
         "{outcome:?}"
     );
 }
+
+#[test]
+fn a_zombie_whose_snapshots_its_successor_has_pruned_does_not_stop() {
+    // One of these moments lies between its loading the shard's progress and its fetching the snapshot.
+    for ticks in 0..12 {
+        let mut job = Counter::new(1, OFTEN, Setup { latency: 2 * TICK, ..Setup::default() });
+        job.load_for(3 * SECOND);
+        job.cluster.crash_all();
+        job.cluster.add_worker();
+        job.cluster.run_for(ticks * TICK).unwrap();
+        job.cluster.freeze_all(5 * SECOND);
+        job.cluster.add_worker();
+        job.load_for(4 * SECOND);
+        // With records to read, the zombie would learn from its next commit that it is one.
+        job.cluster.stall(Some(TaskId { stage: 0, partition: 0 }));
+        job.cluster.run_for(2 * SECOND).unwrap();
+        job.cluster.stall(None);
+        job.cluster.settle().unwrap();
+        job.assert_all_counted();
+    }
+}

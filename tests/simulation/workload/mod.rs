@@ -195,9 +195,6 @@ impl Expected {
 
     /// Output that is not `complete` may lack results, but has no wrong ones.
     pub fn judge(&self, output: &Output, complete: bool) -> Result<(), String> {
-        for sink in &self.sinks {
-            sink.judge(output, complete).map_err(|fault| format!("wrong output in sink {}: {fault}", sink.name))?;
-        }
         let mut missing = self.dead_letters.clone();
         for letter in &output.dead_letters {
             let place = missing.iter().position(|&((source, partition, offset), kind)| {
@@ -205,6 +202,9 @@ impl Expected {
                     && letter.origin == Origin::Record { source: source.into(), partition, offset }
             });
             missing.swap_remove(place.ok_or_else(|| format!("wrong output: an extra dead letter, {letter:?}"))?);
+        }
+        for sink in &self.sinks {
+            sink.judge(output, complete).map_err(|fault| format!("wrong output in sink {}: {fault}", sink.name))?;
         }
         if complete && !missing.is_empty() {
             Err(format!("wrong output: no dead letter for {missing:?}"))

@@ -1,5 +1,7 @@
 //! The faults of processes and of groups. Those of stores and disks are with them.
 
+use std::time::Duration;
+
 use weir_embedded::Step;
 use weir_engine::{Error, Store, TaskId};
 
@@ -68,9 +70,19 @@ impl Cluster {
         true
     }
 
+    pub fn freeze_all(&mut self, time: Duration) {
+        let mut nodes = std::mem::take(&mut self.nodes);
+        nodes.iter_mut().for_each(|node| self.freeze_for(node, time));
+        self.nodes = nodes;
+    }
+
     fn freeze(&self, node: &mut Node) {
+        self.freeze_for(node, TICK * self.dice.within(1..30) as u32);
+    }
+
+    fn freeze_for(&self, node: &mut Node, time: Duration) {
         self.dice.trace(format_args!("{} freezes", node.name));
-        node.frozen_until = Some(self.now() + TICK * self.dice.within(1..30) as u32);
+        node.frozen_until = Some(self.now() + time);
         self.log.silence(node.member, true);
     }
 }
