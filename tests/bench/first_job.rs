@@ -17,14 +17,12 @@ use weir_tests::worker::Worker;
 
 use crate::flink::{self, Flink};
 use crate::idle;
-use crate::meter::{Cost, Meter};
+use crate::meter::{BROKER_JVM, Cost, Meter};
 use crate::report::Report;
 
 pub const PARTITIONS: i32 = 12;
 /// A thousand clicks a second, so 300,000 a window.
 const STEP_MS: i64 = 1;
-/// The heap and collector of Kafka's own start script, and compiler threads that the meter can subtract.
-const BROKER_JVM: &str = "-Xms1g -Xmx1g -XX:+UseG1GC -XX:-UseDynamicNumberOfCompilerThreads";
 
 #[derive(Args)]
 pub struct Load {

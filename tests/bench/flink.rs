@@ -71,10 +71,8 @@ impl Flink {
     /// Runs a bounded job. The meter starts once the SQL client has planned and submitted it, and stops when
     /// `await_output` returns.
     pub fn run(&self, sql: &str, broker: Pid, await_output: impl FnOnce() -> Result<()>) -> Result<Cost> {
-        let file = file_with(sql)?;
-        let mut client = Process::start(script(), &[&"sql", &self.folder.path(), &file.path()])?;
-        let job = job_id(&mut client)?;
-        let meter = Meter::from_now(self.managers.iter().map(Process::pid).collect(), broker)?;
+        let (job, client) = self.submit(sql)?;
+        let meter = Meter::from_now(self.pids(), broker)?;
         await_output()?;
         let cost = meter.read()?;
         until(|| {
@@ -84,6 +82,22 @@ impl Flink {
         })?;
         client.discard_log()?;
         Ok(cost)
+    }
+
+    /// Returns the job's id as soon as it has one, and the SQL client, which is about to end.
+    pub fn submit(&self, sql: &str) -> Result<(String, Process)> {
+        let file = file_with(sql)?;
+        let mut client = Process::start(script(), &[&"sql", &self.folder.path(), &file.path()])?;
+        let job = job_id(&mut client)?;
+        Ok((job, client))
+    }
+
+    pub fn pids(&self) -> Vec<Pid> {
+        self.managers.iter().map(Process::pid).collect()
+    }
+
+    pub fn task_manager(&self) -> Pid {
+        self.managers[1].pid()
     }
 
     pub fn stop(mut self) -> Result<()> {

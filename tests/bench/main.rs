@@ -1,9 +1,11 @@
 //! `make bench`: Weir beside its peers. docs/benchmarks.md has the method.
 
+mod cgroup;
 mod first_job;
 mod flink;
 mod idle;
 mod meter;
+mod recovery;
 mod report;
 
 use anyhow::Result;
@@ -14,6 +16,8 @@ use clap::Parser;
 enum Command {
     /// The example's windowed count on Weir and on Flink, and the memory of an idle pod.
     FirstJob(first_job::Options),
+    /// Gigabytes of state under a memory limit: workers added and killed, and the cost of an event beside Flink's.
+    Recovery(recovery::Options),
     /// For profiling: fills first-job's topic on a running broker unless it is there, and prints the manifest
     /// of a new job that reads it.
     Fill {
@@ -30,6 +34,7 @@ enum Command {
 fn main() -> Result<()> {
     match Command::parse() {
         Command::FirstJob(options) => first_job::run(&options)?,
+        Command::Recovery(options) => recovery::run(&options)?,
         Command::Fill { broker, load } => println!("{:#}", first_job::manifest_on_filled_topic(broker, &load)?),
         Command::IdlePod => println!("{}", idle::rss_mib_inside_cluster()?),
     }

@@ -5,6 +5,9 @@ use std::time::Instant;
 use anyhow::Result;
 use weir_tests::process::Pid;
 
+/// The heap and collector of Kafka's own start script, and compiler threads that the meter can subtract.
+pub const BROKER_JVM: &str = "-Xms1g -Xmx1g -XX:+UseG1GC -XX:-UseDynamicNumberOfCompilerThreads";
+
 #[derive(Clone, Copy, Debug)]
 pub struct Cost {
     pub engine_cpu_s: f64,

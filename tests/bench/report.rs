@@ -80,6 +80,10 @@ impl Report {
         self.rounds.entry(engine).or_default().push(cost);
     }
 
+    pub fn median_ratio_to(&self, peer: &str) -> Option<f64> {
+        self.ratio_to(peer).map(|ratio| ratio.median)
+    }
+
     /// Taken round by round, so that each ratio is of two runs next to each other in time.
     fn ratio_to(&self, peer: &str) -> Option<Spread> {
         let pairs = self.rounds.get("weir")?.iter().zip(self.rounds.get(peer)?);

@@ -1,53 +1,38 @@
 //! A broker of one's own on loopback, for whoever must stop it or measure it.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use anyhow::Result;
 
 use crate::kafka::Kafka;
 use crate::process::{Pid, output};
-use crate::repository;
+use crate::server::Server;
 
 /// Dropping it stops it. Its data stays in its folder.
 pub struct Broker {
-    address: String,
-    folder: PathBuf,
+    server: Server,
     jvm_flags: Option<&'static str>,
-}
-
-fn script() -> Command {
-    Command::new(repository("tests/stack/kafka.sh"))
 }
 
 impl Broker {
     /// Chooses a free address, and starts nothing yet.
     pub fn new(folder: &Path, jvm_flags: Option<&'static str>) -> Result<Self> {
-        Ok(Self { address: output(script().arg("address"))?.trim().into(), folder: folder.into(), jvm_flags })
+        Ok(Self { server: Server::new("kafka.sh", "127.0.0.1", folder)?, jvm_flags })
     }
 
     pub fn start(&self) -> Result<()> {
-        let flags = self.jvm_flags.map(|flags| ("KAFKA_JVM", flags));
-        output(script().args(["up", &self.address]).arg(&self.folder).envs(flags)).map(drop)
+        self.server.start(self.jvm_flags.map(|flags| ("KAFKA_JVM", flags)))
     }
 
     pub fn stop(&self) -> Result<()> {
-        output(script().arg("down").arg(&self.folder)).map(drop)
+        self.server.stop()
     }
 
     pub fn pid(&self) -> Result<Pid> {
-        Ok(Pid(output(script().arg("pid").arg(&self.folder))?.trim().parse()?))
+        Ok(Pid(output(self.server.command("pid").arg(&self.server.folder))?.trim().parse()?))
     }
 
     pub fn kafka(&self) -> Kafka {
-        Kafka { address: self.address.clone() }
-    }
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        if let Err(error) = self.stop() {
-            eprintln!("{error:#}");
-        }
+        Kafka { address: self.server.address.clone() }
     }
 }

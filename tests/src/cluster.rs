@@ -10,6 +10,9 @@ use crate::endpoint::Endpoint;
 use crate::process::{Pid, file_with, output};
 use crate::wait::until;
 
+/// Where pods reach what a test starts.
+pub const NODE: &str = "10.244.0.1";
+
 /// A command that reaches the local cluster and no other: elsewhere, `kubectl` would use the user's own.
 pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Result<Command> {
     let inside = std::env::var("KUBECONFIG").is_ok_and(|path| path.ends_with("/k8s/run/kubeconfig"));
@@ -69,6 +72,16 @@ impl StreamJob {
                 "generation {generation} is not {state} for the reason {reason}: {status}",
             );
             Ok(status)
+        })
+    }
+
+    /// Waits until a condition is `True` or `False`, and returns its message.
+    pub fn await_condition(&self, kind: &str, truth: &str) -> Result<String> {
+        until(|| {
+            let status = self.object()?["status"].take();
+            let mut conditions = status["conditions"].as_array().into_iter().flatten();
+            let found = conditions.find(|found| found["type"] == kind && found["status"] == truth);
+            Ok(text(&found.with_context(|| format!("{kind} is not {truth}: {status}"))?["message"]).into())
         })
     }
 

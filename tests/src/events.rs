@@ -12,8 +12,20 @@ pub trait Events: Default {
     /// The job, to which the caller adds a name, a broker and topics.
     fn manifest() -> Result<Value>;
     fn next_event(&mut self) -> String;
-    /// The job's output for the events so far.
+    /// For a job whose second source is a table, what happens to that after an event.
+    fn next_change(&mut self) -> Option<Change> {
+        None
+    }
+    /// The job's output for the events so far. For a sink with a key, the rows that are live.
     fn rows(&self) -> Vec<Value>;
+}
+
+/// An upsert, or without a value a tombstone.
+pub struct Change {
+    /// Chooses the partition, so that a key's changes stay in order.
+    pub id: u64,
+    pub key: String,
+    pub value: Option<String>,
 }
 
 /// 2024-03-01 10:00:00

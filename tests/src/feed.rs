@@ -8,8 +8,16 @@ use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 
+use crate::events::Change;
 use crate::kafka::Kafka;
 use crate::wait::PATIENCE;
+
+pub const TABLE_PARTITIONS: i32 = 2;
+
+/// The topic of the table that goes with a topic of events.
+pub fn table_of(topic: &str) -> String {
+    format!("{topic}-table")
+}
 
 /// Keeps the first failed delivery, so that a record which the test lost is not blamed on Weir.
 #[derive(Default)]
@@ -46,7 +54,17 @@ impl Feed {
     }
 
     pub fn send(&self, partition: i32, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
-        let mut record = BaseRecord { key, ..BaseRecord::to(&self.topic).partition(partition).payload(value) };
+        self.produce(BaseRecord { key, ..BaseRecord::to(&self.topic).partition(partition).payload(value) })
+    }
+
+    /// Writes to the table that goes with the topic.
+    pub fn change(&self, change: &Change) -> Result<()> {
+        let (topic, partition) = (table_of(&self.topic), (change.id % TABLE_PARTITIONS as u64) as i32);
+        let record = BaseRecord::to(&topic).partition(partition).key(change.key.as_bytes());
+        self.produce(BaseRecord { payload: change.value.as_deref().map(str::as_bytes), ..record })
+    }
+
+    fn produce(&self, mut record: BaseRecord<[u8], [u8]>) -> Result<()> {
         loop {
             // The queue cannot stay full: a record leaves it at `message.timeout.ms` at the latest.
             match self.producer.send(record) {
@@ -66,6 +84,12 @@ impl Feed {
             ensure!(start.elapsed() < PATIENCE, "the broker takes no records for {}", self.topic);
             self.producer.poll(Duration::from_millis(2));
         }
+        self.check()
+    }
+
+    /// Takes in the deliveries so far, without waiting for the rest.
+    pub fn poll(&self) -> Result<()> {
+        self.producer.poll(Duration::ZERO);
         self.check()
     }
 

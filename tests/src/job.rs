@@ -1,5 +1,6 @@
 //! A job under test: its manifest, its topics, what it was sent and what it owes for that.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::thread::{scope, sleep};
 use std::time::Duration;
@@ -8,10 +9,11 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::events::{Clicks, Events};
-use crate::feed::Feed;
+use crate::feed::{Feed, TABLE_PARTITIONS, table_of};
 use crate::kafka::{Kafka, Record};
+use crate::progress::Progress;
 use crate::rows;
-use crate::wait::PATIENCE;
+use crate::wait::{PATIENCE, until};
 
 /// The job of `E`, under a name and on topics that nothing else uses.
 pub struct Job<E> {
@@ -42,6 +44,9 @@ impl<E: Events + Send> Job<E> {
         let spec = &mut manifest["spec"];
         spec["kafka"]["bootstrapServers"] = json!(kafka.address);
         spec["sources"][0]["kafka"]["topic"] = json!(source);
+        if let Some(table) = spec["sources"].get_mut(1) {
+            table["kafka"]["topic"] = json!(table_of(&source));
+        }
         spec["sinks"][0]["kafka"]["topic"] = json!(sink);
         spec["replicas"] = json!(1);
         Ok(Self { kafka, name, source, sink, manifest, events: E::default(), sent: 0, feed: None })
@@ -49,6 +54,9 @@ impl<E: Events + Send> Job<E> {
 
     pub fn create_topics(&self, partitions: i32) -> Result<()> {
         self.kafka.create_topic(&self.source, partitions, &[])?;
+        if self.manifest["spec"]["sources"].get(1).is_some() {
+            self.kafka.create_topic(&table_of(&self.source), TABLE_PARTITIONS, &[])?;
+        }
         self.kafka.create_topic(&self.sink, 3, &[])
     }
 
@@ -138,11 +146,21 @@ impl<E: Events + Send> Job<E> {
     }
 
     /// Waits for as many rows as the events so far should give, and fails unless they are exactly those.
+    /// For a sink with a key, it waits until the live rows are those.
     /// Only a call after the job has stopped proves that no repeat follows.
     pub fn expect_rows(&self) -> Result<()> {
         let expected = self.events.rows();
         ensure!(!expected.is_empty(), "the test expects nothing");
+        if self.manifest["spec"]["sinks"][0]["key"].is_array() {
+            return until(|| rows::compare(&rows::live(self.kafka.read(&self.sink)?), &expected));
+        }
         rows::compare(&self.kafka.read_at_least(&self.sink, expected.len(), PATIENCE)?, &expected)
+    }
+
+    /// What each shard of a stage has last committed.
+    pub fn progress(&self, stage: &str) -> Result<BTreeMap<usize, Progress>> {
+        let records = self.kafka.read(&self.own("commits"))?;
+        records.iter().filter_map(|record| Progress::of(record, stage).transpose()).collect()
     }
 
     pub fn dead_letters(&self) -> Result<Vec<Record>> {
@@ -167,7 +185,10 @@ impl Job<Clicks> {
 
 /// Sends `count` events to each of `partitions` in turn.
 pub fn deal(feed: &Feed, events: &mut impl Events, count: usize, partitions: Range<i32>) -> Result<()> {
-    partitions.cycle().take(count).try_for_each(|partition| feed.send(partition, None, events.next_event().as_bytes()))
+    partitions.cycle().take(count).try_for_each(|partition| {
+        feed.send(partition, None, events.next_event().as_bytes())?;
+        events.next_change().map_or(Ok(()), |change| feed.change(&change))
+    })
 }
 
 /// Sends one closing event to all of `partitions`.

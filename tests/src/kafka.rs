@@ -1,6 +1,7 @@
 //! Administers and reads a broker, as any application would.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,7 +10,7 @@ use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication, TopicResult,
 };
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -40,8 +41,44 @@ impl Record {
     }
 }
 
+/// A `read_committed` reader of a whole topic, from its start.
+pub struct Reader {
+    consumer: BaseConsumer,
+    /// The partitions whose end it has not yet seen.
+    unfinished: BTreeSet<i32>,
+}
+
+impl Reader {
+    /// The next record, if one comes within `patience`.
+    pub fn next(&mut self, patience: Duration) -> Result<Option<Record>> {
+        match self.consumer.poll(patience) {
+            Some(Err(KafkaError::PartitionEOF(partition))) => _ = self.unfinished.remove(&partition),
+            Some(message) => return Ok(Some(Record::of(&message?))),
+            None => {}
+        }
+        Ok(None)
+    }
+
+    /// Visits the records that have already arrived.
+    pub fn drain(&mut self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        loop {
+            match self.consumer.poll(Duration::ZERO) {
+                Some(Err(KafkaError::PartitionEOF(_))) => {}
+                Some(message) => visit(Record::of(&message?))?,
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
 fn all_done(results: Vec<TopicResult>) -> Result<()> {
     results.into_iter().try_for_each(|result| result.map(drop).map_err(|(name, code)| anyhow!("{name}: {code}")))
+}
+
+fn at(topic: &str, mut partitions: Range<i32>, offset: Offset) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    partitions.try_for_each(|partition| list.add_partition_offset(topic, partition, offset))?;
+    Ok(list)
 }
 
 impl Kafka {
@@ -113,17 +150,31 @@ impl Kafka {
         Ok(offsets.elements().iter().filter_map(|entry| entry.offset().to_raw()).filter(|offset| *offset >= 0).sum())
     }
 
+    /// Sets a group's offset in partition 0, as a tool would. The group must be empty.
+    pub fn move_group(&self, group: &str, topic: &str, offset: i64) -> Result<()> {
+        let consumer: BaseConsumer = self.client().set("group.id", group).create()?;
+        until(|| Ok(consumer.commit(&at(topic, 0..1, Offset::Offset(offset))?, CommitMode::Sync)?))
+    }
+
+    /// Deletes all that partition 0 holds, as retention would.
+    pub fn delete_records(&self, topic: &str) -> Result<()> {
+        let deleted = block_on(self.admin()?.delete_records(&at(topic, 0..1, Offset::End)?, &AdminOptions::new()))?;
+        Ok(deleted.elements().iter().try_for_each(|partition| partition.error())?)
+    }
+
+    /// The offsets that a partition holds.
+    pub fn bounds(&self, topic: &str, partition: i32) -> Result<Range<i64>> {
+        let (start, end) = self.admin()?.inner().fetch_watermarks(topic, partition, PATIENCE)?;
+        Ok(start..end)
+    }
+
     /// The offset that a partition's next record gets.
     pub fn end(&self, topic: &str, partition: i32) -> Result<i64> {
-        Ok(self.admin()?.inner().fetch_watermarks(topic, partition, PATIENCE)?.1)
+        Ok(self.bounds(topic, partition)?.end)
     }
 
     fn beginning(&self, topic: &str) -> Result<TopicPartitionList> {
-        let mut list = TopicPartitionList::new();
-        for partition in 0..self.partitions(topic)? {
-            list.add_partition_offset(topic, partition, Offset::Beginning)?;
-        }
-        Ok(list)
+        at(topic, 0..self.partitions(topic)?, Offset::Beginning)
     }
 
     /// All that a `read_committed` reader sees in a topic now.
@@ -133,6 +184,15 @@ impl Kafka {
 
     /// The same, once it is `count` records or more. After `patience` it may be fewer.
     pub fn read_at_least(&self, topic: &str, count: usize, patience: Duration) -> Result<Vec<Record>> {
+        let (mut reader, mut records, start) = (self.reader(topic)?, Vec::new(), Instant::now());
+        while (records.len() < count || !reader.unfinished.is_empty()) && start.elapsed() < patience {
+            records.extend(reader.next(Duration::from_millis(200))?);
+        }
+        ensure!(reader.unfinished.is_empty(), "the end of {topic} was not reached in {patience:?}");
+        Ok(records)
+    }
+
+    pub fn reader(&self, topic: &str) -> Result<Reader> {
         let consumer: BaseConsumer = (self.client())
             .set("group.id", "reader")
             .set("enable.auto.commit", "false")
@@ -142,15 +202,6 @@ impl Kafka {
             .create()?;
         let partitions = self.beginning(topic)?;
         consumer.assign(&partitions)?;
-        let (mut records, mut ended, start) = (Vec::new(), BTreeSet::new(), Instant::now());
-        while (records.len() < count || ended.len() < partitions.count()) && start.elapsed() < patience {
-            match consumer.poll(Duration::from_millis(200)) {
-                Some(Err(KafkaError::PartitionEOF(partition))) => _ = ended.insert(partition),
-                Some(message) => records.push(Record::of(&message?)),
-                None => {}
-            }
-        }
-        ensure!(ended.len() == partitions.count(), "the end of {topic} was not reached in {patience:?}");
-        Ok(records)
+        Ok(Reader { consumer, unfinished: (0..partitions.count() as i32).collect() })
     }
 }

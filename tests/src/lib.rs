@@ -8,8 +8,12 @@ pub mod events;
 pub mod feed;
 pub mod job;
 pub mod kafka;
+pub mod orders;
 pub mod process;
+pub mod progress;
 pub mod rows;
+pub mod s3;
+mod server;
 pub mod wait;
 pub mod worker;
 

@@ -47,6 +47,12 @@ impl Process {
         Ok(Self { name: program.as_ref().to_string_lossy().into_owned(), child, log })
     }
 
+    /// For a program that another one launches.
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = name.into();
+        self
+    }
+
     pub fn pid(&self) -> Pid {
         Pid(self.child.id())
     }

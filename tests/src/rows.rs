@@ -7,6 +7,13 @@ use serde_json::Value;
 
 use crate::kafka::Record;
 
+/// The last record of each key, unless that is a tombstone.
+pub fn live(records: Vec<Record>) -> Vec<Record> {
+    let mut last = BTreeMap::new();
+    records.into_iter().for_each(|record| drop(last.insert(record.key.clone(), record)));
+    last.into_values().filter(|record| !record.value.is_empty()).collect()
+}
+
 /// Fails unless each row is there exactly as often as in `expected`, in whatever order.
 pub fn compare(records: &[Record], expected: &[Value]) -> Result<()> {
     let mut surplus = BTreeMap::<String, i64>::new();
@@ -19,8 +26,9 @@ pub fn compare(records: &[Record], expected: &[Value]) -> Result<()> {
     }
     expected.iter().for_each(|row| count(row.clone(), -1));
     let describe = |sign: i64| {
-        let rows = Vec::from_iter(surplus.iter().filter(|(_, n)| n.signum() == sign).map(|(row, _)| row.as_str()));
-        format!("{} [{}]", rows.len(), rows[..rows.len().min(8)].join(", "))
+        let rows = Vec::from_iter(surplus.iter().filter(|(_, n)| n.signum() == sign).map(|(row, _)| row));
+        let first = Vec::from_iter(rows.iter().take(8).map(|row| format!("{row:.200}")));
+        format!("{} [{}]", rows.len(), first.join(", "))
     };
     ensure!(
         surplus.values().all(|n| *n == 0),

@@ -145,6 +145,7 @@ impl StageTasks {
         for (&partition, task) in &mut self.tasks {
             let paused = load.short_of_memory && survey.runs_ahead(partition, drift);
             if std::mem::replace(&mut task.paused, paused) != paused {
+                tracing::debug!(partition, paused, "a partition that runs ahead waits while memory is short");
                 log.pause(TaskId { stage: self.index, partition }, paused)?;
             }
         }

@@ -4,6 +4,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 use weir_tests::broker::Broker;
 use weir_tests::events::{Clicks, Numbers};
 use weir_tests::job::Job;
@@ -102,12 +103,15 @@ fn a_stateless_job_is_exactly_once_over_sigkill() -> Result<()> {
 }
 
 #[test]
-fn a_broker_that_is_down_is_waited_for() -> Result<()> {
+fn a_broker_that_is_down_is_waited_for_and_uses_no_attempt() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let broker = Broker::new(folder.path(), None)?;
     broker.start()?;
     let mut job = Job::<Clicks>::without_topics(broker.kafka(), "outage")?;
     job.create_topics(3)?;
+    job.spec()["restart"] = json!({"attempts": 0});
+    // So that snapshots are on their way to the broker when it goes.
+    job.spec()["checkpoints"] = json!({"interval": "1s", "minPause": "200ms"});
 
     broker.stop()?;
     let mut worker = Worker::start(&job.manifest)?;

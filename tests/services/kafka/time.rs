@@ -1,4 +1,4 @@
-//! Watermarks over partitions that are silent, bursty or new.
+//! Watermarks over partitions that are silent, bursty, uneven or new.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -7,7 +7,9 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use weir_tests::events::Clicks;
 use weir_tests::job::Job;
-use weir_tests::worker::Worker;
+use weir_tests::worker::{Setup, Worker};
+
+use crate::stateful::LEAST_MEMORY;
 
 #[test]
 fn results_come_though_a_partition_is_silent() -> Result<()> {
@@ -47,5 +49,26 @@ fn added_partitions_are_read_from_their_start() -> Result<()> {
     job.round_trip(20_000, 0..5)?;
     worker.endpoint.await_records_in(job.sent)?;
     worker.terminate()?;
+    job.expect_rows()
+}
+
+#[test]
+fn a_backfill_short_of_memory_pauses_a_partition_that_runs_ahead() -> Result<()> {
+    let mut job = Job::<Clicks>::new("backfill", 3)?;
+    job.spec()["sources"][0]["idleTimeout"] = json!("1s");
+    // The same rows, from windows that each hold a set of their items.
+    job.edit_sql("window_end, behavior", "window_end, behavior HAVING COUNT(DISTINCT item_id) > 0")?;
+    // Partitions 1 and 2 cover the same time as partition 0 in an eighth of the records, so they are read ahead.
+    for _ in 0..200 {
+        job.send(8_000, 0..1)?;
+        job.send(2_000, 1..3)?;
+    }
+    job.close_windows(0..3)?;
+    let variables = [("RUST_LOG".into(), "info,weir_engine::stage=debug".into())].into();
+    let mut worker = Worker::start_with(&job.manifest, &Setup { variables, memory: Some(LEAST_MEMORY), disk: None })?;
+    job.expect_rows()?;
+    worker.terminate()?;
+    worker.expect_said(&["runs ahead", "paused=true"])?;
+    ensure!(job.dead_letters()?.is_empty(), "rows were taken for late");
     job.expect_rows()
 }

@@ -15,10 +15,11 @@ const SHARDS: i32 = 5;
 /// A topic of the job's own: its name after the prefix, its partitions, and the settings that it depends on.
 type OwnTopic = (&'static str, i32, &'static [(&'static str, &'static str)]);
 
-const OWN_TOPICS: [OwnTopic; 3] = [
+const OWN_TOPICS: [OwnTopic; 4] = [
     ("control", 1, &[("retention.ms", "-1")]),
     ("commits", 1, &[("cleanup.policy", "compact")]),
     ("shuffle.counts", SHARDS, &[("retention.ms", "-1")]),
+    ("snapshots.counts", SHARDS, &[("retention.ms", "-1")]),
 ];
 
 fn expect_no_default_topics(job: &Job<Clicks>) -> Result<()> {
