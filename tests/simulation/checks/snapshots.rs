@@ -182,16 +182,17 @@ fn a_job_that_has_lost_both_snapshots_stops_and_says_so() {
 
 #[test]
 fn a_zombie_whose_snapshots_its_successor_has_pruned_does_not_stop() {
-    // One of these moments lies between its loading the shard's progress and its fetching the snapshot.
-    for ticks in 0..12 {
-        let mut job = Counter::new(1, OFTEN, Setup { latency: 2 * TICK, ..Setup::default() });
-        job.load_for(3 * SECOND);
+    // Some of these moments lie between its loading the shard's progress and its fetching the snapshot.
+    for ticks in 5..18 {
+        let mut job = Counter::new(1, OFTEN, Setup { latency: 5 * TICK, ..Setup::default() });
+        job.load_for(5 * SECOND);
+        job.assert_all_counted();
         job.cluster.crash_all();
         job.cluster.add_worker();
         job.cluster.run_for(ticks * TICK).unwrap();
-        job.cluster.freeze_all(5 * SECOND);
+        job.cluster.freeze_all(8 * SECOND);
         job.cluster.add_worker();
-        job.load_for(4 * SECOND);
+        job.load_for(7 * SECOND);
         // With records to read, the zombie would learn from its next commit that it is one.
         job.cluster.stall(Some(TaskId { stage: 0, partition: 0 }));
         job.cluster.run_for(2 * SECOND).unwrap();
