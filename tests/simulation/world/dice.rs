@@ -125,9 +125,11 @@ impl Dice {
     pub fn storm(&self) {
         let State { rng, odds, .. } = &mut *self.state();
         let share = rng.u32(2..8);
-        odds.extend(
-            Fault::odds().filter_map(|(fault, odds)| (rng.u32(..10) < share).then(|| (fault, odds * rng.u32(1..3)))),
-        );
+        for (fault, usual) in Fault::odds() {
+            if rng.u32(..10) < share {
+                odds.insert(fault, usual * rng.u32(1..3));
+            }
+        }
     }
 
     pub fn calm(&self) {
