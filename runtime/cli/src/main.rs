@@ -1,6 +1,7 @@
 //! The `weir` program.
 
 mod files;
+mod footprint;
 mod lines;
 mod manifest;
 mod resources;

@@ -47,8 +47,11 @@ pub fn load(path: &Path) -> Result<Job, Refusal> {
     if text.len() as u64 > MAX_BYTES {
         return Err(refuse(&format_args!("a manifest has at most {} MiB; is this the right file?", MAX_BYTES >> 20)));
     }
-    let manifest: Manifest = serde_saphyr::from_str(&text)
+    let manifests: Vec<Manifest> = serde_saphyr::from_str_multiple(&text)
         .map_err(|error| refuse(&with_suggestion(&error.without_snippet().to_string())))?;
+    let [manifest] = manifests
+        .try_into()
+        .map_err(|all: Vec<_>| refuse(&format_args!("it holds {} jobs; put exactly one in a file", all.len())))?;
     Job::new(&StreamJob { metadata: manifest.metadata, spec: manifest.spec, status: None })
 }
 

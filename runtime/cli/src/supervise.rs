@@ -9,13 +9,14 @@ use weir_sql::Refusal;
 use weir_state::Archive;
 use weir_store::ObjectArchive;
 
-use crate::KafkaOptions;
 use crate::resources::Resources;
 use crate::serve::{self, Shared};
+use crate::{KafkaOptions, footprint};
 
 /// The longest that the worker sleeps, and how often it renews its report.
 const TICK: Duration = Duration::from_millis(250);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+const RELEASE_EVERY: Duration = Duration::from_secs(5);
 /// A worker that has run for this long has all its restart attempts again.
 const RECOVERED: Duration = Duration::from_secs(600);
 
@@ -84,7 +85,13 @@ impl Supervisor<'_> {
         };
         let (mut worker, mut report_at) = (Worker::new(host, kafka.log), Instant::now());
         tracing::info!(job = self.job.owner.job, worker = self.worker_id, "running");
+        let mut release_at = Instant::now();
+        footprint::release_startup_code();
         loop {
+            if Instant::now() >= release_at && worker.is_settled() {
+                footprint::release_free_memory();
+                release_at = Instant::now() + RELEASE_EVERY;
+            }
             if Instant::now() >= report_at {
                 self.shared.publish(worker.report());
                 report_at = Instant::now() + TICK;

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 use weir_api::EpochUnit;
 
 use crate::number::{self, NumberError, Rest};
-use crate::time::{DAY, SECONDS, Stamp, Zone, parse_time};
+use crate::time::{DAY, SECONDS, Stamp, StampReader, Zone, parse_time};
 use crate::{excerpt, types};
 
 /// The choices of the job and its source that bear on a value.
@@ -44,6 +44,7 @@ pub struct Column<'a> {
     rules: Rules,
     /// The integers that are stored as they are, with no look at their text.
     plain: Option<RangeInclusive<i64>>,
+    stamps: StampReader,
     cells: Cells,
     valid: Vec<bool>,
     row: usize,
@@ -71,7 +72,7 @@ impl<'a> Column<'a> {
             }
             _ => None,
         };
-        Self { field, rules, plain, cells, valid: vec![false; rows], row: 0 }
+        Self { field, rules, plain, stamps: StampReader::default(), cells, valid: vec![false; rows], row: 0 }
     }
 
     pub fn takes_integers(&self) -> bool {
@@ -129,7 +130,7 @@ impl<'a> Column<'a> {
                 cells[row] = parse_time(text).ok_or("write a time of day as 10:00:00")?.into();
             }
             (Cells::Whole(cells), DataType::Timestamp(unit, instant)) => {
-                let stamp = Stamp::parse(text).map_or_else(|| epoch(text, self.rules.epoch_unit), Ok)?;
+                let stamp = self.stamps.read(text).map_or_else(|| epoch(text, self.rules.epoch_unit), Ok)?;
                 cells[row] = stamp.to(instant.is_some(), self.rules.zone).value(*unit).ok_or(TIME_RANGE)?;
             }
             _ => {

@@ -8,8 +8,6 @@ use arrow::datatypes::TimeUnit;
 use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone};
 use chrono_tz::Tz;
 
-use crate::types::digits;
-
 pub const DAY: i64 = 86_400;
 
 /// The seconds from 1970 of the years 0 to 9999, which are all that a SQL timestamp can hold.
@@ -27,6 +25,7 @@ impl Zone {
     pub const UTC: Self = Self::Fixed(0);
 
     /// Seconds east of UTC at an instant.
+    #[inline]
     pub fn offset(self, instant: i64) -> i64 {
         match self {
             Self::Fixed(offset) => offset.into(),
@@ -89,19 +88,11 @@ impl Stamp {
 
     /// Reads a date, year first, with an optional time and an optional offset.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut text = Text(text.trim_ascii().as_bytes());
-        let midnight = text.date()? * DAY;
-        if text.0.is_empty() {
-            return Some(Self { seconds: midnight, nanos: 0, instant: false });
-        }
-        text.one_of(b"Tt ")?;
-        let (seconds, nanos) = text.time()?;
-        let instant = !text.0.is_empty();
-        let offset = if instant { Text(text.0.trim_ascii_start()).offset()? } else { 0 };
-        Some(Self { seconds: midnight + seconds - i64::from(offset), nanos, instant })
+        StampReader::default().read(text)
     }
 
     /// The same time as an instant or as `zone` shows it.
+    #[inline]
     pub fn to(self, instant: bool, zone: Zone) -> Self {
         let seconds = match (self.instant, instant) {
             (true, false) => zone.wall(self.seconds),
@@ -112,15 +103,16 @@ impl Stamp {
     }
 
     /// The value in a column of `unit`, with finer digits cut off. `None` if it is out of range.
+    #[inline]
     pub fn value(self, unit: TimeUnit) -> Option<i64> {
-        let fraction = match unit {
-            TimeUnit::Second => 0,
-            TimeUnit::Millisecond => self.nanos / 1_000_000,
-            TimeUnit::Microsecond => self.nanos / 1_000,
-            TimeUnit::Nanosecond => self.nanos,
+        let (per_second, fraction) = match unit {
+            TimeUnit::Second => (1, 0),
+            TimeUnit::Millisecond => (1_000, self.nanos / 1_000_000),
+            TimeUnit::Microsecond => (1_000_000, self.nanos / 1_000),
+            TimeUnit::Nanosecond => (1_000_000_000, self.nanos),
         };
         let seconds = SECONDS.contains(&self.seconds).then_some(self.seconds)?;
-        seconds.checked_mul(10_i64.pow(digits(unit)))?.checked_add(fraction.into())
+        seconds.checked_mul(per_second)?.checked_add(fraction.into())
     }
 
     /// Writes the date, `separator` and the time. See [`write_time`] for `fraction`.
@@ -128,6 +120,38 @@ impl Stamp {
         write_date(self.seconds.div_euclid(DAY), out);
         out.push(separator);
         write_time(self.seconds.rem_euclid(DAY), self.nanos, fraction, out);
+    }
+}
+
+/// Reads one time after another, as [`Stamp::parse`] does. A stream's times mostly start as the one before them did.
+#[derive(Default)]
+pub struct StampReader {
+    /// The last date, hour and minute that took the usual sixteen bytes, and its seconds.
+    minute: Option<([u8; 16], i64)>,
+}
+
+impl StampReader {
+    #[inline]
+    pub fn read(&mut self, text: &str) -> Option<Stamp> {
+        let whole = text.trim_ascii().as_bytes();
+        let (minute, mut text) = match (self.minute, whole.split_first_chunk()) {
+            (Some((known, seconds)), Some((start, rest @ [b':', ..]))) if known == *start => (seconds, Text(rest)),
+            _ => {
+                let mut text = Text(whole);
+                let midnight = text.date()? * DAY;
+                if text.0.is_empty() {
+                    return Some(Stamp { seconds: midnight, nanos: 0, instant: false });
+                }
+                text.one_of(b"Tt ")?;
+                let minute = midnight + text.minute()?;
+                self.minute = whole[..whole.len() - text.0.len()].try_into().ok().map(|start| (start, minute));
+                (minute, text)
+            }
+        };
+        let (seconds, nanos) = text.second()?;
+        let instant = !text.0.is_empty();
+        let offset = if instant { Text(text.0.trim_ascii_start()).offset()? } else { 0 };
+        Some(Stamp { seconds: minute + seconds - i64::from(offset), nanos, instant })
     }
 }
 
@@ -142,8 +166,8 @@ impl fmt::Display for Stamp {
 /// Reads a time of day, as milliseconds from midnight.
 pub fn parse_time(text: &str) -> Option<i32> {
     let mut text = Text(text.trim_ascii().as_bytes());
-    let (seconds, nanos) = text.time()?;
-    text.0.is_empty().then_some(seconds as i32 * 1000 + (nanos / 1_000_000) as i32)
+    let (minute, (seconds, nanos)) = (text.minute()?, text.second()?);
+    text.0.is_empty().then_some((minute + seconds) as i32 * 1000 + (nanos / 1_000_000) as i32)
 }
 
 fn write_digits<const N: usize>(mut value: u32, out: &mut Vec<u8>) {
@@ -190,12 +214,14 @@ pub fn write_time(seconds: i64, nanos: u32, fraction: Option<u32>, out: &mut Vec
 struct Text<'a>(&'a [u8]);
 
 impl Text<'_> {
-    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
-        let (first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
+    #[inline]
+    fn one_of<const N: usize>(&mut self, bytes: &[u8; N]) -> Option<u8> {
+        let (first, rest) = self.0.split_first().filter(|(first, _)| bytes.iter().any(|byte| byte == *first))?;
         self.0 = rest;
         Some(*first)
     }
 
+    #[inline]
     fn digit(&mut self) -> Option<u32> {
         let (first, rest) = self.0.split_first().filter(|(first, _)| first.is_ascii_digit())?;
         self.0 = rest;
@@ -203,6 +229,7 @@ impl Text<'_> {
     }
 
     /// One or two digits, of a value up to `most`.
+    #[inline]
     fn small(&mut self, most: u32) -> Option<u32> {
         let first = self.digit()?;
         Some(self.digit().map_or(first, |second| first * 10 + second)).filter(|&value| value <= most)
@@ -216,14 +243,20 @@ impl Text<'_> {
         Some(NaiveDate::from_ymd_opt(year as i32, month, self.small(31)?)?.to_epoch_days().into())
     }
 
-    fn time(&mut self) -> Option<(i64, u32)> {
+    /// The seconds of an hour and a minute.
+    fn minute(&mut self) -> Option<i64> {
         let hour = self.small(23)?;
         self.one_of(b":")?;
-        let minutes = i64::from(hour * 60 + self.small(59)?);
+        Some(i64::from(hour * 60 + self.small(59)?) * 60)
+    }
+
+    /// What follows the minute, if anything: seconds and nanoseconds.
+    #[inline]
+    fn second(&mut self) -> Option<(i64, u32)> {
         if self.one_of(b":").is_none() {
-            return Some((minutes * 60, 0));
+            return Some((0, 0));
         }
-        let seconds = minutes * 60 + i64::from(self.small(59)?);
+        let seconds = i64::from(self.small(59)?);
         if self.one_of(b".,").is_none() {
             return Some((seconds, 0));
         }

@@ -20,9 +20,6 @@ use crate::client::{self, Isolation, OrFail, PATIENCE, Quiet};
 use crate::native::{Fetched, RecordQueue};
 use crate::store::list;
 
-/// The most records of one poll: enough for several cores, and few enough for their caches.
-const POLL_RECORDS: usize = 8 * BATCH_RECORDS;
-
 pub type GroupConsumer = BaseConsumer<Rebalances>;
 
 enum Change {
@@ -82,6 +79,8 @@ pub struct Member {
     reading: BTreeMap<u32, (i64, bool)>,
     /// The group waits for this member to give partitions up.
     owes_release: bool,
+    /// A batch for each core. More would leave their caches before they are decoded.
+    poll_records: usize,
 }
 
 impl Member {
@@ -102,6 +101,7 @@ impl Member {
             consumer,
             reading: BTreeMap::new(),
             owes_release: false,
+            poll_records: BATCH_RECORDS * std::thread::available_parallelism().map_or(1, usize::from),
         })
     }
 
@@ -150,7 +150,7 @@ impl Member {
     }
 
     pub fn poll_records(&mut self, events: &mut Vec<Event>) -> Result<()> {
-        for (partition, fetched) in self.queue.take(POLL_RECORDS) {
+        for (partition, fetched) in self.queue.take(self.poll_records) {
             let (partition, topic) = (partition as u32, &self.job.layout.stages[self.stage].topic);
             let task = self.task(partition);
             let Some((next, false)) = self.reading.get_mut(&partition) else { continue };

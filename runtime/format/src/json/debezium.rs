@@ -1,6 +1,7 @@
 //! The envelope of a Debezium change event.
 
-use super::object::{Fault, each_field, raw_value};
+use super::keys::next_key;
+use super::object::{Fault, parser, raw_value};
 
 /// The rows of a change, as JSON objects. Both are absent in an event that changes no row.
 #[derive(Default)]
@@ -16,16 +17,12 @@ pub fn change(text: &[u8], keyed: bool) -> Result<Change<'_>, Fault> {
         return Ok(Change::default());
     }
     let [mut before, mut after, mut op, mut payload] = [None; 4];
-    each_field(text, |_, key, json| {
-        let value = raw_value(json)?;
-        match key {
-            b"before" => before = Some(value).filter(|value| value != b"null"),
-            b"after" => after = Some(value).filter(|value| value != b"null"),
-            b"op" => op = Some(value),
-            b"payload" => payload = Some(value),
-            _ => {}
-        }
-        Ok(())
+    each_field(text, |key, value| match key {
+        b"before" => before = Some(value).filter(|value| value != b"null"),
+        b"after" => after = Some(value).filter(|value| value != b"null"),
+        b"op" => op = Some(value),
+        b"payload" => payload = Some(value),
+        _ => {}
     })?;
     let before = || {
         let fix = "set REPLICA IDENTITY FULL on the table, or declare its PRIMARY KEY in the schema";
@@ -53,9 +50,17 @@ pub fn change(text: &[u8], keyed: bool) -> Result<Change<'_>, Fault> {
 
 fn has_payload(text: &[u8]) -> bool {
     let mut found = false;
-    let walked = each_field(text, |_, key, json| {
-        found |= key == b"payload";
-        Ok(json.next_skip()?)
-    });
-    walked.is_ok() && found
+    each_field(text, |key, _| found |= key == b"payload").is_ok() && found
+}
+
+/// Calls `visit` with each key of an object and the text of its value.
+fn each_field<'a>(text: &'a [u8], mut visit: impl FnMut(&[u8], &'a [u8])) -> Result<(), Fault> {
+    if text.first() != Some(&b'{') {
+        return Err(Fault::NotAnObject);
+    }
+    let (mut json, mut first) = (parser(text), true);
+    while let Some(key) = next_key(&mut json, text, std::mem::take(&mut first))? {
+        visit(key, raw_value(&mut json)?);
+    }
+    Ok(json.finish()?)
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use arrow::datatypes::Schema;
+use jiter::{Jiter, JiterError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -42,11 +43,20 @@ impl Names {
     }
 }
 
-/// Looks keys up, at the cost of one comparison when an object has the keys of the one before it.
+/// Looks keys up. Where an object has the keys of the one before it, each costs one comparison and is not parsed.
 pub struct Lookup<'a> {
     names: &'a Names,
-    by_position: Vec<(&'a [u8], Target)>,
+    by_position: Vec<Expected<'a>>,
     seen: HashMap<&'a [u8], Target, foldhash::fast::RandomState>,
+}
+
+/// What stood before a value of the last object: from the value before it up to the colon.
+struct Expected<'a> {
+    lead: &'a [u8],
+    /// Its first sixteen bytes as a number, and the bits of those that it has.
+    start: u128,
+    mask: u128,
+    target: Target,
 }
 
 impl<'a> Lookup<'a> {
@@ -54,21 +64,53 @@ impl<'a> Lookup<'a> {
         Self { names, by_position: Vec::new(), seen: HashMap::default() }
     }
 
-    /// The target of the key at `position` in its object. Positions come in order, from 0.
+    /// Takes the key at `position` off the front of `rest`, with what is around it. `None` at the object's end.
     #[inline]
-    pub fn target(&mut self, position: usize, key: &'a [u8]) -> Target {
-        match self.by_position.get(position) {
-            Some(&(expected, target)) if expected == key => target,
-            _ => self.learn(position, key),
+    pub fn next(&mut self, position: usize, rest: &mut &'a [u8]) -> Result<Option<Target>, JiterError> {
+        if let Some(expected) = self.by_position.get(position) {
+            let found = match rest.first_chunk() {
+                Some(&start) if expected.lead.len() <= 16 => {
+                    u128::from_le_bytes(start) & expected.mask == expected.start
+                }
+                _ => rest.starts_with(expected.lead),
+            };
+            if found {
+                *rest = &rest[expected.lead.len()..];
+                return Ok(Some(expected.target));
+            }
         }
+        if position > 0 && *rest == b"}" {
+            return Ok(None);
+        }
+        self.learn(position, rest)
     }
 
-    fn learn(&mut self, position: usize, key: &'a [u8]) -> Target {
+    fn learn(&mut self, position: usize, rest: &mut &'a [u8]) -> Result<Option<Target>, JiterError> {
+        let (text, mut json) = (*rest, Jiter::new(rest));
+        let Some(key) = next_key(&mut json, text, position == 0)? else { return json.finish().map(|()| None) };
         let target = *self.seen.entry(key).or_insert_with(|| self.names.find(key));
+        let lead;
+        (lead, *rest) = text.split_at(json.current_index());
+        let number = |bytes: &mut dyn Iterator<Item = u8>| {
+            bytes.take(16).zip(0..).fold(0, |number, (byte, at)| number | u128::from(byte) << (8 * at))
+        };
+        let expected = Expected {
+            lead,
+            start: number(&mut lead.iter().copied()),
+            mask: number(&mut lead.iter().map(|_| 0xFF)),
+            target,
+        };
         match self.by_position.get_mut(position) {
-            Some(slot) => *slot = (key, target),
-            None => self.by_position.push((key, target)),
+            Some(slot) => *slot = expected,
+            None => self.by_position.push(expected),
         }
-        target
+        Ok(Some(target))
     }
+}
+
+/// The next key of the object that `json` is reading in `text`. The parser lends a key only until its next step, but
+/// the text's own bytes last.
+pub fn next_key<'a>(json: &mut Jiter, text: &'a [u8], first: bool) -> Result<Option<&'a [u8]>, JiterError> {
+    let key = if first { json.next_object_bytes()? } else { json.next_key_bytes()? };
+    Ok(key.map(|key| &text[key.as_ptr().addr() - text.as_ptr().addr()..][..key.len()]))
 }

@@ -39,26 +39,9 @@ impl Fault {
     }
 }
 
-/// Calls `visit` for each key of the object that `text` is, with the parser before the key's value.
-#[inline]
-pub fn each_field<'a>(
-    text: &'a [u8],
-    mut visit: impl FnMut(usize, &'a [u8], &mut Jiter<'a>) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    if text.first() != Some(&b'{') {
-        return Err(Fault::NotAnObject);
-    }
-    // Python writes NaN and Infinity by default.
-    let mut json = Jiter::new(text).with_allow_inf_nan();
-    // The parser lends a key only until its next step; the record's own bytes last.
-    let span = |key: &[u8]| &text[key.as_ptr().addr() - text.as_ptr().addr()..][..key.len()];
-    let (mut next, mut position) = (json.next_object_bytes()?.map(span), 0);
-    while let Some(key) = next {
-        visit(position, key, &mut json)?;
-        next = json.next_key_bytes()?.map(span);
-        position += 1;
-    }
-    Ok(json.finish()?)
+/// Python writes NaN and Infinity by default.
+pub fn parser(text: &[u8]) -> Jiter<'_> {
+    Jiter::new(text).with_allow_inf_nan()
 }
 
 /// Skips the next value, and returns its text.
@@ -126,20 +109,33 @@ impl<'a> Reader<'a> {
     fn object(&mut self, text: &'a [u8], wanted: impl Fn(usize) -> bool) -> Result<(), Fault> {
         self.objects += 1;
         self.by_case.clear();
-        each_field(text, |position, key, json| {
-            match self.keys.target(position, key) {
-                Target::Column(column) if wanted(column) => {
-                    self.named_in[column] = self.objects;
-                    fill(&mut self.columns[column], json)?;
+        if text.first() != Some(&b'{') {
+            return Err(Fault::NotAnObject);
+        }
+        let mut rest = text;
+        let walked = (|| {
+            for position in 0.. {
+                let Some(target) = self.keys.next(position, &mut rest)? else { break };
+                let mut json = parser(rest);
+                match target {
+                    Target::Column(column) if wanted(column) => {
+                        self.named_in[column] = self.objects;
+                        fill(&mut self.columns[column], &mut json)?;
+                    }
+                    Target::ByCase(column) if wanted(column) => self.by_case.push((column, raw_value(&mut json)?)),
+                    _ => json.next_skip()?,
                 }
-                Target::ByCase(column) if wanted(column) => self.by_case.push((column, raw_value(json)?)),
-                _ => json.next_skip()?,
+                rest = &rest[json.current_index()..];
             }
             Ok(())
+        })();
+        walked.map_err(|fault| match fault {
+            Fault::Syntax(error) => Fault::Syntax(JiterError { index: error.index + text.len() - rest.len(), ..error }),
+            other => other,
         })?;
         for &(column, value) in &self.by_case {
             if self.named_in[column] != self.objects {
-                fill(&mut self.columns[column], &mut Jiter::new(value).with_allow_inf_nan())?;
+                fill(&mut self.columns[column], &mut parser(value))?;
             }
         }
         Ok(())
