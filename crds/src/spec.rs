@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use kube::CustomResource;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::rules::{self, rule, rule_at};
 use crate::{Interval, StreamJobStatus};
@@ -53,16 +53,16 @@ pub struct StreamJobSpec {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub sinks: Vec<Sink>,
     /// What happens to a record that cannot be decoded, fails an expression or is late.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub dead_letters: DeadLetters,
     /// Where snapshots of the job's state go, and how long state is kept.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub state: State,
     /// When shards take snapshots. Output never waits for one: they bound the log that a recovery replays.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub checkpoints: Checkpoints,
     /// Restarts after a fault of the worker itself, such as a full disk. A broker outage uses none.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub restart: Restart,
     /// The zone in which a `TIMESTAMP_LTZ` is read, shown and cut into windows, such as `Europe/Berlin`.
     #[serde(default = "utc")]
@@ -87,6 +87,11 @@ pub struct StreamJobSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "rules::resources")]
     pub resources: Option<ResourceRequirements>,
+}
+
+/// A section with nothing under it is null in YAML, which Kubernetes takes as absent.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
 }
 
 fn utc() -> String {
@@ -121,7 +126,7 @@ pub struct Kafka {
     #[schemars(transform = rules::PREFIX.constrain())]
     pub prefix: Option<String>,
     /// How the job's own topics come to exist.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub internal_topics: InternalTopics,
 }
 
@@ -154,7 +159,7 @@ pub struct Source {
     /// How a record's value is encoded.
     pub format: Format,
     /// How values are read.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub format_options: SourceFormatOptions,
     /// The inside of a Flink `CREATE TABLE`: columns, computed columns, a `WATERMARK` and a `PRIMARY KEY`.
     #[schemars(transform = rules::COLUMNS.constrain())]
@@ -185,7 +190,7 @@ pub struct Sink {
     #[schemars(schema_with = "rules::key")]
     pub key: Option<Vec<String>>,
     /// How values are written.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     pub format_options: SinkFormatOptions,
     /// Column names and types, filled from the query's columns in order. By default, the query's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]

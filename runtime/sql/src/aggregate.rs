@@ -1,6 +1,7 @@
 //! Aggregates as folds, which can be computed in parts and merged, and an expression over the folds.
 
 use arrow::datatypes::DataType::{self, Decimal128, Decimal256, Float32, Float64, Int64};
+use datafusion_common::ScalarValue;
 use datafusion_expr::Operator;
 use weir_format::time::Zone;
 
@@ -70,6 +71,24 @@ impl Folds {
             fold.data_type.clone(),
             format!("{:?}", fold.kind).to_uppercase() + &format!("({of})"),
         )
+    }
+
+    /// With NULL in place of every input that no fold in `read` has, so that it costs nothing and fails no row.
+    pub fn only(&self, read: impl Fn(&Typed) -> bool) -> Result<Self> {
+        let null = |value: &Typed| {
+            cast(Typed::literal(ScalarValue::Null), &value.data_type, Zone::UTC)
+                .map(|null| null.named(value.text.clone()))
+        };
+        let (mut folds, unread) = (self.clone(), |index: &usize| *index > 0 && !read(&self.column(*index)));
+        for index in (0..self.folds.len()).filter(unread) {
+            folds.folds[index].1 = null(&self.folds[index].1)?;
+        }
+        for (set, value) in folds.sets.iter_mut().enumerate() {
+            if (0..self.folds.len()).filter(|&index| self.folds[index].0.set == Some(set)).all(|index| unread(&index)) {
+                *value = null(value)?;
+            }
+        }
+        Ok(folds)
     }
 
     fn add(&mut self, kind: FoldKind, input: Typed, over_set: bool) -> Typed {

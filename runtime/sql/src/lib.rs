@@ -7,6 +7,7 @@
 mod aggregate;
 mod calc;
 mod catalog;
+mod declared;
 mod explain;
 mod expr;
 mod lower;
@@ -15,6 +16,7 @@ mod planner;
 mod refusal;
 mod relation;
 mod syntax;
+mod table_function;
 mod window;
 
 pub use aggregate::{Fold, FoldKind};

@@ -102,6 +102,19 @@ impl From<ParserError> for Mistake {
     }
 }
 
+/// DataFusion says what is wrong, and either no fix or one that Weir lacks.
+fn with_fix(message: String) -> String {
+    let fixes = [
+        ("incompatible types", "CAST one to the type of the other"),
+        ("non-boolean predicate", "a condition must be a BOOLEAN, so compare it with something"),
+        ("must appear in GROUP BY", "add it there, or put it in an aggregate such as MAX"),
+    ];
+    fixes
+        .iter()
+        .find(|(cause, _)| message.contains(cause))
+        .map_or(message.clone(), |(_, fix)| format!("{message}; {fix}"))
+}
+
 impl From<DataFusionError> for Mistake {
     fn from(error: DataFusionError) -> Self {
         let diagnostic = error.diagnostic();
@@ -124,13 +137,11 @@ impl From<DataFusionError> for Mistake {
                 other => Self::new(other),
             },
             DataFusionError::SQL(inner, _) => (**inner).clone().into(),
-            other => match diagnostic {
-                Some(diagnostic) => {
-                    let fixes = diagnostic.helps.iter().map(|help| format!("; {}", help.message));
-                    Self::new(diagnostic.message.clone() + &fixes.collect::<String>())
-                }
-                None => Self::new(other.message().replace('\n', " ")),
-            },
+            other => Self::new(with_fix(
+                diagnostic
+                    .map_or_else(|| other.message(), |diagnostic| diagnostic.message.as_str().into())
+                    .replace('\n', " "),
+            )),
         };
         match diagnostic.and_then(|diagnostic| diagnostic.span) {
             Some(span) => mistake.at_line(span.start.line, span.start.column),

@@ -38,8 +38,14 @@ pub fn arithmetic(left: Typed, op: Operator, right: Typed, zone: Zone) -> Result
         }
         (.., Some(shared)) => (shared.clone(), shared),
         _ => {
+            let of_time = left.data_type.is_temporal() || right.data_type.is_temporal();
+            let fix = if of_time {
+                "only a date or timestamp plus or minus an INTERVAL is supported"
+            } else {
+                "CAST both to numbers"
+            };
             let (left, right) = (left.shown(), right.shown());
-            return Err(Mistake::new(format!("cannot compute {left} {op} {right}; CAST both to numbers")));
+            return Err(Mistake::new(format!("cannot compute {left} {op} {right}; {fix}")));
         }
     };
     let run = match op {

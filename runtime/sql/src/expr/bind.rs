@@ -6,7 +6,7 @@ use datafusion_expr::{Expr, Operator};
 use weir_format::time::Zone;
 
 use super::Typed;
-use super::arithmetic::{arithmetic, negative};
+use super::arithmetic::negative;
 use super::functions::{concat, function};
 use super::logic::{boolean, case, compare, connect, in_list, like, test};
 use crate::refusal::{Mistake, Result};
@@ -20,18 +20,8 @@ pub fn bind(expr: &Expr, scope: &Scope) -> Result<Typed> {
     bind_node(expr, scope).map_err(|mistake| mistake.near(expr))
 }
 
-/// Binds an operand, with brackets in its text unless it is a single thing.
 fn operand(expr: &Expr, scope: &Scope) -> Result<Typed> {
-    let bound = bind(expr, scope)?;
-    let (mut depth, mut quoted) = (0, false);
-    let compound = bound.constant().is_none()
-        && bound.text.chars().any(|next| {
-            quoted ^= next == '\'';
-            depth += if quoted { 0 } else { i32::from(next == '(') - i32::from(next == ')') };
-            next == ' ' && depth == 0 && !quoted
-        });
-    let text = if compound { format!("({})", bound.text) } else { bound.text.clone() };
-    Ok(bound.named(text))
+    bind(expr, scope).map(Typed::bracketed)
 }
 
 fn bind_node(expr: &Expr, scope: &Scope) -> Result<Typed> {
@@ -52,7 +42,6 @@ fn bind_node(expr: &Expr, scope: &Scope) -> Result<Typed> {
             let result = match op {
                 Operator::And | Operator::Or => connect(left, *op, right),
                 Operator::StringConcat => concat(vec![left, right], zone),
-                _ if op.is_numerical_operators() => arithmetic(left, *op, right, zone),
                 _ => compare(left, *op, right, zone),
             };
             Ok(result?.named(text))

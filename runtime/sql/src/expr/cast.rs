@@ -53,6 +53,15 @@ pub fn written(value: Typed, to: &SqlType, lenient: bool, zone: Zone) -> Result<
     let count = |characters: u64| Typed::literal(characters.min(i32::MAX as u64) as i64);
     match to.length {
         Length::Any => Ok(value),
+        Length::Digits(digits) => {
+            let held = if let Timestamp(unit, _) = to.data_type { types::digits(unit) } else { 3 };
+            let (step, returns) = (10_i64.pow(held.saturating_sub(digits as u32)), to.data_type.clone());
+            if step == 1 {
+                return Ok(value);
+            }
+            let conversion = Conversion { to: returns.clone(), zone, lenient };
+            kernel(returns, vec![value], move |arrays| conversion.floor(&arrays[0], step))
+        }
         Length::AtMost(most) => borrowed(Utf8, [value, count(most)], |[text, most]| left(text, most)),
         Length::Exactly(length) => borrowed(Utf8, [value, count(length)], |operands| rpad(operands.into())),
     }

@@ -45,6 +45,12 @@ fn unify(
     verb: &str,
     join: impl Fn(&DataType, &DataType) -> Option<DataType>,
 ) -> Result<Vec<Typed>> {
+    if let Some(interval) = operands.iter().find(|operand| matches!(operand.data_type, DataType::Interval(_))) {
+        return Err(Mistake::new(format!(
+            "cannot {verb} {}; an INTERVAL can only be added to a time",
+            interval.shown()
+        )));
+    }
     let (mut shared, mut witness) = (Null, 0);
     for (index, operand) in operands.iter().enumerate() {
         witness = if shared == Null { index } else { witness };

@@ -46,6 +46,13 @@ impl Conversion {
         }
     }
 
+    /// Cuts times of the target type down to a multiple of `step`.
+    pub fn floor(&self, array: &ArrayRef, step: i64) -> Computed {
+        let floors =
+            cast(array, &Int64)?.as_primitive::<Int64Type>().unary::<_, Int64Type>(|time| time - time.rem_euclid(step));
+        self.by_arrow(&(Arc::new(floors) as ArrayRef))
+    }
+
     fn by_arrow(&self, array: &ArrayRef) -> Computed {
         let narrowed = match self.to {
             Date32 | Time32(_) => &cast(array, &Int32)?,

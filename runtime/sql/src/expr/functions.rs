@@ -53,6 +53,7 @@ const FUNCTIONS: [(&str, RangeInclusive<usize>, Build); 12] = [
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
     Listed(usize),
+    Arithmetic(Operator),
     Cast { keyword: String, written: String, to: SqlType },
 }
 
@@ -60,6 +61,10 @@ pub enum Function {
 pub fn function(name: &str) -> Option<Function> {
     if let Some((keyword, to)) = cast_target(name) {
         return Some(Function::Cast { keyword: keyword.into(), written: name[keyword.len()..].into(), to });
+    }
+    let operators = [Operator::Plus, Operator::Minus, Operator::Multiply, Operator::Divide, Operator::Modulo];
+    if let Some(op) = operators.into_iter().find(|op| op.to_string() == name) {
+        return Some(Function::Arithmetic(op));
     }
     FUNCTIONS.iter().position(|(listed, ..)| *listed == name).map(Function::Listed)
 }
@@ -85,6 +90,11 @@ impl Function {
             Self::Cast { keyword, written, to } => {
                 let [value] = fixed(args);
                 Ok(cast::written(value, to, keyword == "TRY_CAST", zone)?.named(format!("{keyword}({list}{written})")))
+            }
+            Self::Arithmetic(op) => {
+                let [left, right] = fixed(args).map(Typed::bracketed);
+                let text = format!("{} {op} {}", left.text, right.text);
+                Ok(arithmetic(left, *op, right, zone)?.named(text))
             }
             Self::Listed(index) => {
                 let (name, count, build) = &FUNCTIONS[*index];

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StringArray};
+use arrow::array::{AsArray, BooleanArray, StringArray};
 use arrow::datatypes::DataType::{self, Boolean, Null, Utf8};
+use arrow::datatypes::Float64Type;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::{Case, Like};
 use datafusion_expr::{Expr, Operator, binary_expr};
@@ -36,8 +37,26 @@ pub fn test(operand: Typed, build: fn(Box<Expr>) -> Expr) -> Result<Typed> {
 }
 
 pub fn compare(left: Typed, op: Operator, right: Typed, zone: Zone) -> Result<Typed> {
-    let operands = comparable(vec![left, right], zone)?.try_into().expect("two went in");
-    Typed::over(Boolean, operands, |[left, right]| binary_expr(left, op, right))
+    let operands = comparable(vec![left, right], zone)?;
+    let holds: fn(&f64, &f64) -> bool = match op {
+        Operator::Eq => f64::eq,
+        Operator::NotEq => f64::ne,
+        Operator::Lt => f64::lt,
+        Operator::LtEq => f64::le,
+        Operator::Gt => f64::gt,
+        _ => f64::ge,
+    };
+    if !operands[0].data_type.is_floating() || matches!(op, Operator::IsDistinctFrom | Operator::IsNotDistinctFrom) {
+        return Typed::over(Boolean, operands.try_into().expect("two went in"), |[left, right]| {
+            binary_expr(left, op, right)
+        });
+    }
+    // Arrow puts NaN above every number. In Flink it is neither greater, less nor equal.
+    let doubles = operands.into_iter().map(|operand| cast(operand, &DataType::Float64, zone)).collect::<Result<_>>()?;
+    kernel(Boolean, doubles, move |arrays| {
+        let [left, right] = [0, 1].map(|side| arrays[side].as_primitive::<Float64Type>());
+        Ok(Arc::new(BooleanArray::from_binary(left, right, |left, right| holds(&left, &right))))
+    })
 }
 
 pub fn in_list(operands: Vec<Typed>, negated: bool, zone: Zone) -> Result<Typed> {

@@ -105,6 +105,20 @@ impl Typed {
         Self { text, ..self }
     }
 
+    /// With brackets in its text, unless that is a single thing.
+    fn bracketed(self) -> Self {
+        let (mut depth, mut quoted) = (0, false);
+        let mut at_a_gap = |next| {
+            quoted ^= next == '\'';
+            depth += if quoted { 0 } else { i32::from(next == '(') - i32::from(next == ')') };
+            next == ' ' && depth == 0 && !quoted
+        };
+        if self.text.starts_with("INTERVAL '") || !self.text.chars().any(&mut at_a_gap) {
+            return self;
+        }
+        Self { text: format!("({})", self.text), ..self }
+    }
+
     /// Whether both give the same values. Kernels cannot be compared, but the text says what they do.
     pub fn is_same(&self, other: &Self) -> bool {
         self.text == other.text

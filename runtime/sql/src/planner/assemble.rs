@@ -137,7 +137,12 @@ impl Assembly<'_> {
         let types = |values: &[Typed]| values.iter().map(|value| value.data_type.clone()).collect::<Vec<_>>();
         let (mut inputs, mut output, mut shape) = (Vec::new(), Vec::new(), Vec::new());
         let operator = if let Kind::Aggregate { window, folds, aggregates } = &node.kind {
-            let input = &node.inputs[0];
+            let (input, used) = (&node.inputs[0], used(wanted, []));
+            let folds = folds.only(|fold| used.contains(fold.id()))?;
+            let unread: Vec<_> = (1..folds.folds.len())
+                .map(|fold| folds.column(fold))
+                .filter(|fold| !used.contains(fold.id()))
+                .collect();
             let partial = || folds.folds.iter().filter(|(fold, _)| fold.set.is_none());
             let columns: Vec<_> = folds.sets.iter().chain(partial().map(|(_, input)| input)).collect();
             shape.extend([
@@ -145,6 +150,7 @@ impl Assembly<'_> {
                 ("input", self.request(Port { keyed, input: 0 }, input, &columns)),
                 ("keys", listed(&input.keys[usize::from(window.is_some())..])),
                 ("aggregates", aggregates.join(", ")),
+                ("unused parts", listed(&unread)),
             ]);
             let results = partial().map(|(fold, _)| fold.data_type.clone());
             inputs.push(positional(types(&input.keys).into_iter().chain(types(&folds.sets)).chain(results)));
@@ -155,7 +161,7 @@ impl Assembly<'_> {
                 window: window.map(|window| (window, self.live[&input.origin].0)),
                 sets: folds.sets.len(),
                 folds: folds.folds.iter().map(|(fold, _)| fold.clone()).collect(),
-                count_shows: used(wanted, []).contains(folds.column(0).id()),
+                count_shows: used.contains(folds.column(0).id()),
             })
         } else {
             let (title, outer, residual) = match &node.kind {

@@ -6,7 +6,7 @@ mod source;
 
 use std::collections::HashSet;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
 use datafusion_sql::sqlparser::ast::Ident;
 use weir_api::StreamJobSpec;
 
@@ -122,6 +122,18 @@ impl Draft<'_> {
             Some(fields) => fields,
             open => open.insert(relation.columns.iter().map(sink::own_field).collect::<Result<_>>()?),
         };
+        // The first query's types could cut this one's values.
+        if sink.schema.is_none()
+            && let Some((_, column)) = fields
+                .iter()
+                .zip(&relation.columns)
+                .find(|(field, column)| ![field.data_type(), &DataType::Null].contains(&&column.value.data_type))
+        {
+            let (name, shown) = (&sink.name, column.value.shown());
+            return Err(Mistake::new(format!(
+                "{shown} has another type in the first INSERT INTO `{name}`; CAST it, or give the sink a schema"
+            )));
+        }
         relation.columns = sink::fit(&sink.name, fields, &relation, by_name, self.catalog.zone)?;
         let key = sink::key_columns(sink, fields)?;
         if self.inserts.iter().any(|(other, earlier)| *other == index && (earlier.updating || relation.updating)) {

@@ -53,7 +53,11 @@ impl Dialect for Flink {
 }
 
 /// Phrases that the parser does not know, so that it would blame something else.
-const UNSUPPORTED: [&[&str]; 2] = [&["MATCH_RECOGNIZE"], &["FOR", "SYSTEM_TIME"]];
+const UNSUPPORTED: [(&[&str], &str); 3] = [
+    (&["MATCH_RECOGNIZE"], "MATCH_RECOGNIZE"),
+    (&["FOR", "SYSTEM_TIME"], "FOR SYSTEM_TIME"),
+    (&["PARTITION", "BY"], "PARTITION BY, in OVER or SESSION,"),
+];
 
 pub fn parser(text: &str) -> Result<Parser<'static>> {
     let mut tokens = Tokenizer::new(&Flink, text).tokenize_with_location().map_err(ParserError::from)?;
@@ -64,8 +68,8 @@ pub fn parser(text: &str) -> Result<Parser<'static>> {
     };
     let mut kept = Vec::with_capacity(tokens.len());
     for (at, token) in tokens.iter().enumerate() {
-        if let Some(phrase) = UNSUPPORTED.iter().find(|phrase| says(at, phrase)) {
-            return Err(Mistake::unsupported(phrase.join(" ")).at(token.span));
+        if let Some((_, name)) = UNSUPPORTED.iter().find(|(phrase, _)| says(at, phrase)) {
+            return Err(Mistake::unsupported(name).at(token.span));
         }
         if let Token::DoubleQuotedString(text) = &token.token {
             let message = format!("write text as '{text}' and a name as `{text}`, not in double quotes");

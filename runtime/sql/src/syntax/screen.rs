@@ -182,11 +182,11 @@ fn allow(expr: &Expr) -> Result<()> {
         | Expr::InList { .. }
         | Expr::Between { .. }
         | Expr::Case { .. }
-        | Expr::Interval(_)
         | Expr::TypedString(_)
         | Expr::Like { any: false, .. }
         | Expr::UnaryOp { op: UnaryOperator::Plus | UnaryOperator::Minus | UnaryOperator::Not, .. }
         | Expr::Cast { kind: CastKind::Cast | CastKind::TryCast, format: None, .. } => return Ok(()),
+        Expr::Interval(_) => return Ok(()),
         Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => "a subquery in an expression".into(),
         Expr::Prefixed { prefix, .. } if prefix.value == TABLE_ARGUMENT => "TABLE outside a window function".into(),
         _ => format!("`{}`", excerpt(&expr.to_string())),
@@ -262,6 +262,23 @@ fn respell(expr: &mut Expr) -> Result<()> {
                 *digits = Some(value.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(9) as u64));
             }
             *expr = cast("CAST", text(&value, typed.value.span), &typed.data_type)?;
+        }
+        Expr::Interval(interval) => {
+            let (unit, count) = (interval.leading_field.as_ref().map(ToString::to_string), interval.value.to_string());
+            let unit = unit.as_deref().unwrap_or_default().trim_end_matches('S');
+            let count = count.trim_matches('\'').trim();
+            let readable = count.parse::<i32>().is_ok() || (unit == "SECOND" && count.parse::<f64>().is_ok());
+            if !readable
+                || interval.last_field.is_some()
+                || !["YEAR", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND"].contains(&unit)
+            {
+                return Err(Mistake::new(format!(
+                    "`{}` is not supported; write a whole number of one unit from SECOND to YEAR, as INTERVAL '90' MINUTE",
+                    excerpt(&interval.to_string())
+                )));
+            }
+            // A precision only allows more digits.
+            (interval.leading_precision, interval.fractional_seconds_precision) = (None, None);
         }
         // A literal with an exponent is a DOUBLE, where DataFusion would make a decimal of it.
         Expr::Value(value) => {

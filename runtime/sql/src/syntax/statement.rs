@@ -37,9 +37,6 @@ pub fn parse_statements(text: &str) -> Result<Vec<Statement>> {
         }
         let start = parser.peek_token_ref().span;
         statements.push(statement(&mut parser).map_err(|mistake| mistake.at(start))?);
-        if !matches!(parser.peek_token_ref().token, Token::SemiColon | Token::EOF) {
-            return Ok(parser.expected("a semicolon, or more of the query", parser.peek_token())?);
-        }
     }
     Ok(statements)
 }
@@ -65,5 +62,9 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
         }
         parser.expect_keyword_is(Keyword::AS)?;
     }
-    Ok(Statement { verb, name, columns: columns.unwrap_or_default(), query: screen(parser.parse_query()?)? })
+    let query = parser.parse_query()?;
+    if !matches!(parser.peek_token_ref().token, Token::SemiColon | Token::EOF) {
+        return Ok(parser.expected("a semicolon, or more of the query", parser.peek_token())?);
+    }
+    Ok(Statement { verb, name, columns: columns.unwrap_or_default(), query: screen(query)? })
 }

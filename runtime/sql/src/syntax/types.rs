@@ -12,12 +12,14 @@ pub struct SqlType {
     pub length: Length,
 }
 
-/// What a `CAST` to a character type does to its text. Columns ignore it, as Flink's do by default.
+/// What a `CAST` does to a value beyond what its Arrow type says. Columns ignore it, as Flink's do by default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Length {
     Any,
     AtMost(u64),
     Exactly(u64),
+    /// A time keeps so many digits of a second.
+    Digits(u64),
 }
 
 /// The longest `CHAR`, to which every value would be padded.
@@ -78,6 +80,13 @@ impl TryFrom<&Sql> for SqlType {
             }
             _ => return Err(unknown(&sql.to_string())),
         };
+        match sql {
+            Sql::Time(Some(digits), _) | Sql::Timestamp(Some(digits), _) => length = Length::Digits(*digits),
+            Sql::Custom(_, digits) => {
+                length = digits.first().and_then(|digits| digits.parse().ok()).map_or(length, Length::Digits)
+            }
+            _ => {}
+        }
         Ok(Self { data_type, length })
     }
 }
