@@ -10,6 +10,7 @@ use weir_store::RocksDisks;
 
 /// What is not state: the program, its clients' queues, two transactions and uploads.
 const RESERVED_BYTES: usize = 240 << 20;
+const OUTPUT_BYTES: usize = 16 << 20;
 const LEAST_STATE_BYTES: usize = 16 << 20;
 const SMALL_STATE_BYTES: usize = 1 << 20;
 
@@ -51,6 +52,7 @@ impl Resources {
             clock,
             metrics: Metrics::default(),
             state_budget: self.state_budget,
+            output_budget: OUTPUT_BYTES,
             small_state: SMALL_STATE_BYTES,
         }
     }

@@ -19,6 +19,8 @@ pub struct Host {
     pub metrics: Metrics,
     /// The bytes that all shards together keep in memory.
     pub state_budget: usize,
+    /// With this many bytes of uncommitted output the worker commits at once, and makes no more until it can.
+    pub output_budget: usize,
     /// A shard that has no disk yet, and no more bytes than this, is snapshotted straight from memory.
     pub small_state: usize,
 }

@@ -1,5 +1,6 @@
 //! One partition of one stage, while a worker holds it.
 
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::keyed::{KeyedTask, Saving};
@@ -25,7 +26,7 @@ pub struct Task {
     pub paused: bool,
 }
 
-/// What one poll has brought for a task, in this order.
+/// What polls have brought for a task and it has not yet worked on, in this order.
 #[derive(Default)]
 pub struct Inbox {
     pub records: Vec<Box<dyn Records>>,
@@ -61,27 +62,53 @@ impl Task {
         if let Work::Keyed(shard) = &mut self.work { shard.saving.as_mut() } else { None }
     }
 
+    /// Works on the inbox. `room` is the bytes of output that the worker's tasks may still make.
+    ///
     /// On an error, a source task can still commit what came before it, and a keyed task cannot.
-    pub fn run(&mut self, job: &Job) -> Result<()> {
-        let (inbox, before) = (std::mem::take(&mut self.inbox), self.progress.offset);
-        let offset = &mut self.progress.offset;
+    pub fn run(&mut self, job: &Job, room: &AtomicIsize) -> Result<()> {
+        let (before, ended) = (self.progress.offset, std::mem::take(&mut self.inbox.ended));
+        let (records, offset, output) = (&mut self.inbox.records, &mut self.progress.offset, &mut self.output);
         let outcome = match &mut self.work {
             Work::Source(source) => source
-                .read(job, inbox.records, offset, &mut self.output)
-                .and_then(|()| if inbox.ended { source.end(job) } else { Ok(()) }),
-            Work::Keyed(shard) => inbox.records.iter().try_for_each(|records| {
-                records.values().into_iter().enumerate().try_for_each(|(index, record)| {
-                    let (own, is_new) = (records.offset(index), records.offset(index) >= *offset);
-                    *offset = (own + 1).max(*offset);
-                    shard.apply(job, own, record, is_new.then_some(&mut self.output))
-                })
-            }),
+                .read(job, std::mem::take(records), offset, output)
+                .and_then(|()| if ended { source.end(job) } else { Ok(()) }),
+            Work::Keyed(shard) => apply_while_room(job, shard, records, offset, output, room),
         };
-        if outcome.is_ok() {
-            *offset = inbox.reached.max(*offset);
+        if outcome.is_err() {
+            self.inbox = Inbox::default();
+        } else if self.inbox.records.is_empty() {
+            *offset = self.inbox.reached.max(*offset);
         }
-        self.changed |= *offset > before || inbox.ended;
+        self.changed |= *offset > before || ended;
         self.changed &= outcome.is_ok() || matches!(self.work, Work::Source(_));
         outcome
     }
+}
+
+/// One small record can close a large window or match many rows, and every shard may get such a record at once. So
+/// a shard leaves its records for later when the next transaction is full.
+fn apply_while_room(
+    job: &Job,
+    shard: &mut KeyedTask,
+    inbox: &mut Vec<Box<dyn Records>>,
+    committed: &mut i64,
+    output: &mut Output,
+    room: &AtomicIsize,
+) -> Result<()> {
+    while let Some(records) = inbox.first() {
+        for (index, record) in records.values().into_iter().enumerate() {
+            let (offset, bytes) = (records.offset(index), output.bytes());
+            if offset < shard.position {
+                continue;
+            }
+            if room.load(Relaxed) <= 0 {
+                return Ok(());
+            }
+            shard.apply(job, offset, record, (offset >= *committed).then_some(output))?;
+            *committed = (offset + 1).max(*committed);
+            room.fetch_sub(output.bytes() as isize - bytes as isize, Relaxed);
+        }
+        inbox.remove(0);
+    }
+    Ok(())
 }

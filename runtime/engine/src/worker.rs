@@ -7,6 +7,7 @@
 //! all its work is committed, so its successor repeats nothing. On any error the whole worker is dropped, with all
 //! that it had not committed, and a new one starts from the store: no state is ever rolled back.
 
+use std::sync::atomic::AtomicIsize;
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -21,8 +22,6 @@ const COMMIT_EVERY: Duration = Duration::from_millis(100);
 /// Behind a backlog nobody waits for the next commit, and fewer of them cost the broker less.
 const COMMIT_EVERY_BEHIND: Duration = Duration::from_secs(1);
 const BACKLOG_RECORDS: i64 = 100_000;
-/// With this much uncommitted output the worker commits at once, and reads no more until it can.
-const MAX_PENDING_BYTES: usize = 16 << 20;
 /// A shard says what it waits for once it has had no record for this long.
 const QUIET: Duration = Duration::from_secs(3);
 
@@ -56,6 +55,7 @@ impl Worker {
 
     /// Does one round of work, waiting up to `patience` for some. Returns false once a [`Self::stop`] is complete.
     pub fn step(&mut self, patience: Duration) -> Result<bool> {
+        let patience = if self.has_leftovers() && self.room() > 0 { Duration::ZERO } else { patience };
         let wait = self.until_commit().map_or(patience, |due| due.min(patience));
         for event in self.log.poll(wait, &self.wanted())? {
             self.receive(event);
@@ -94,7 +94,7 @@ impl Worker {
 
     /// Whether every task is open and all that it has read is committed.
     pub fn is_settled(&self) -> bool {
-        self.committing.is_none() && !self.has_changes() && !self.is_opening()
+        self.committing.is_none() && !self.has_changes() && !self.is_opening() && !self.has_leftovers()
     }
 
     pub fn report(&self) -> Report {
@@ -130,8 +130,18 @@ impl Worker {
         self.stages.iter().any(|stage| !stage.opening.is_empty())
     }
 
-    fn is_full(&self) -> bool {
-        self.tasks().map(|task| task.output.bytes()).sum::<usize>() >= MAX_PENDING_BYTES
+    fn has_leftovers(&self) -> bool {
+        self.tasks().any(|task| !task.inbox.records.is_empty())
+    }
+
+    /// How many more bytes of output the next transaction takes: none if it is needed now.
+    fn room(&self) -> usize {
+        let pending = self.tasks().map(|task| task.output.bytes()).sum();
+        if self.stopping.is_none() && self.revoked.is_empty() {
+            self.host.output_budget.saturating_sub(pending)
+        } else {
+            0
+        }
     }
 
     fn has_backlog(&self) -> bool {
@@ -144,7 +154,7 @@ impl Worker {
 
     /// The stages to read: those after which no stage is behind, so that shuffle topics stay short.
     fn wanted(&self) -> Vec<bool> {
-        let reading = self.stopping.is_none() && self.revoked.is_empty() && !self.is_full();
+        let reading = self.room() > 0 && !self.has_leftovers();
         let last_behind = self.stages.iter().rposition(StageTasks::is_behind).unwrap_or(0);
         (0..self.stages.len()).map(|stage| reading && stage >= last_behind).collect()
     }
@@ -154,7 +164,7 @@ impl Worker {
         if self.committing.is_some() || !self.has_changes() {
             return None;
         }
-        if self.stopping.is_some() || !self.revoked.is_empty() || self.is_full() {
+        if self.room() == 0 {
             return Some(Duration::ZERO);
         }
         // A partition that waits to be opened may need a peer's commit.
@@ -195,11 +205,11 @@ impl Worker {
     }
 
     fn run_tasks(&mut self) {
-        let job = &*self.host.job;
+        let (job, room) = (&*self.host.job, AtomicIsize::new(self.room() as isize));
         let (busy, rest): (Vec<_>, Vec<_>) =
             tasks_mut(&mut self.stages).partition(|task| !task.inbox.records.is_empty());
-        let mut outcomes: Vec<_> = busy.into_par_iter().map(|task| task.run(job)).collect();
-        outcomes.extend(rest.into_iter().map(|task| task.run(job)));
+        let mut outcomes: Vec<_> = busy.into_par_iter().map(|task| task.run(job, &room)).collect();
+        outcomes.extend(rest.into_iter().map(|task| task.run(job, &room)));
         if let Some(error) = outcomes.into_iter().find_map(Result::err) {
             // All that came before the fault is committed first.
             self.stopping = Some(Err(error));

@@ -25,6 +25,7 @@ pub struct Setup {
     pub incremental: bool,
     pub state_budget: usize,
     pub small_state: usize,
+    pub output_budget: usize,
     pub transaction_timeout: Duration,
     /// The least time that work in the background takes.
     pub latency: Duration,
@@ -38,6 +39,7 @@ impl Default for Setup {
             incremental: true,
             state_budget: 1 << 30,
             small_state: 1 << 20,
+            output_budget: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
             latency: Duration::ZERO,
             flaw: None,
@@ -51,6 +53,7 @@ impl Setup {
             incremental: !dice.one_in(3),
             state_budget: dice.pick(&[0, 600, 4000, 1 << 30]),
             small_state: dice.pick(&[0, 150, 1 << 20]),
+            output_budget: dice.pick(&[400, 4000, 1 << 20]),
             transaction_timeout: TICK * dice.pick(&[6, 15, 100]),
             ..Self::default()
         }
@@ -162,6 +165,7 @@ impl Cluster {
             metrics: self.metrics.clone(),
             state_budget: self.setup.state_budget,
             small_state: self.setup.small_state,
+            output_budget: self.setup.output_budget,
         };
         Node { name, process, member, worker: Worker::new(host, log), frozen_until: None, stopping: false, tap }
     }
