@@ -1,5 +1,6 @@
 //! Reads a job's manifest.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
@@ -38,6 +39,26 @@ enum Kind {
     StreamJob,
 }
 
+/// Kubernetes' own type for `resources` ignores unknown fields, so they are looked for in a second reading.
+#[derive(Deserialize)]
+struct WithResources {
+    #[serde(rename = "spec")]
+    _spec: SpecResources,
+}
+
+#[derive(Deserialize)]
+struct SpecResources {
+    #[serde(rename = "resources")]
+    _resources: Option<BTreeMap<ResourcesField, IgnoredAny>>,
+}
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(field_identifier, rename_all = "lowercase")]
+enum ResourcesField {
+    Limits,
+    Requests,
+}
+
 pub fn load(path: &Path) -> Result<Job, Refusal> {
     let refuse = |why: &dyn std::fmt::Display| Refusal(format!("{}: {why}", path.display()));
     let mut text = String::new();
@@ -47,8 +68,9 @@ pub fn load(path: &Path) -> Result<Job, Refusal> {
     if text.len() as u64 > MAX_BYTES {
         return Err(refuse(&format_args!("a manifest has at most {} MiB; is this the right file?", MAX_BYTES >> 20)));
     }
-    let manifests: Vec<Manifest> = serde_saphyr::from_str_multiple(&text)
-        .map_err(|error| refuse(&with_suggestion(&error.without_snippet().to_string())))?;
+    let unreadable = |error: serde_saphyr::Error| refuse(&with_suggestion(&error.without_snippet().to_string()));
+    let manifests: Vec<Manifest> = serde_saphyr::from_str_multiple(&text).map_err(unreadable)?;
+    let _: Vec<WithResources> = serde_saphyr::from_str_multiple(&text).map_err(unreadable)?;
     let [manifest] = manifests
         .try_into()
         .map_err(|all: Vec<_>| refuse(&format_args!("it holds {} jobs; put exactly one in a file", all.len())))?;

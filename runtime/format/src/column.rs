@@ -20,8 +20,8 @@ use crate::{excerpt, types};
 pub struct Rules {
     pub zone: Zone,
     pub epoch_unit: Option<EpochUnit>,
-    /// Whether a number is a date, in days from 1970.
-    pub epoch_days: bool,
+    /// Whether the values are Debezium's, whose dates are days from 1970.
+    pub debezium: bool,
 }
 
 /// The epoch numbers that can be nothing but milliseconds.
@@ -116,18 +116,28 @@ impl<'a> Column<'a> {
                 cells[row] = number::float(text, *data_type == DataType::Float32).map_err(number_fix)?;
             }
             (Cells::Decimal(cells), DataType::Decimal128(precision, scale)) => {
-                cells[row] = number::decimal(text, *precision, *scale).map_err(number_fix)?;
+                cells[row] = number::decimal(text, *precision, *scale).map_err(|error| match error {
+                    NumberError::NotANumber if self.rules.debezium => {
+                        "it is not a number; set the connector's decimal.handling.mode to string"
+                    }
+                    _ => number_fix(error),
+                })?;
             }
             (Cells::Whole(cells), DataType::Boolean) => cells[row] = boolean(text)?.into(),
             (Cells::Whole(cells), DataType::Date32) => {
                 let days = text
                     .parse()
                     .ok()
-                    .filter(|days: &i32| self.rules.epoch_days && SECONDS.contains(&(i64::from(*days) * DAY)));
+                    .filter(|days: &i32| self.rules.debezium && SECONDS.contains(&(i64::from(*days) * DAY)));
                 cells[row] = days.map_or_else(|| date(text), |days| Ok(days.into()))?;
             }
             (Cells::Whole(cells), DataType::Time32(_)) => {
-                cells[row] = parse_time(text).ok_or("write a time of day as 10:00:00")?.into();
+                let fix = if self.rules.debezium {
+                    "write a time of day as 10:00:00; to read the connector's number, declare the column as BIGINT"
+                } else {
+                    "write a time of day as 10:00:00"
+                };
+                cells[row] = parse_time(text).ok_or(fix)?.into();
             }
             (Cells::Whole(cells), DataType::Timestamp(unit, instant)) => {
                 let stamp = self.stamps.read(text).map_or_else(|| epoch(text, self.rules.epoch_unit), Ok)?;

@@ -44,7 +44,7 @@ pub struct Decoded {
 /// are its primary key, and are among them.
 pub fn decoder(source: &Source, declared: &SchemaRef, read: &[usize], key: &[usize], zone: Zone) -> Box<dyn Decoder> {
     let debezium = source.format == Format::DebeziumJson;
-    let rules = column::Rules { zone, epoch_unit: source.format_options.epoch_unit, epoch_days: debezium };
+    let rules = column::Rules { zone, epoch_unit: source.format_options.epoch_unit, debezium };
     match source.format {
         Format::Json | Format::DebeziumJson => Box::new(json::JsonDecoder::new(declared, read, key, rules, debezium)),
     }

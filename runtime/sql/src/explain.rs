@@ -43,8 +43,14 @@ impl Plan {
             Operator::Aggregate(Aggregation { sets: 0, .. }) => "a row for each group",
             Operator::Aggregate(_) => "the distinct values of each group",
             Operator::Join { .. } => "every row of both inputs",
-            Operator::Table => "a row for each primary key",
-            Operator::Upsert => "every live row",
+            Operator::Table => {
+                writeln!(out, "  may not repeat of a key's records in two partitions at one time, the last read wins")?;
+                "a row for each primary key"
+            }
+            Operator::Upsert => {
+                writeln!(out, "  may not repeat of live rows that share a key, the last to arrive shows")?;
+                "every live row"
+            }
         };
         let Some(ttl) = self.spec.state.ttl else {
             return writeln!(out, "  state          grows without bound: {holds}; state.ttl would limit it");

@@ -104,9 +104,17 @@ impl From<ParserError> for Mistake {
 
 /// DataFusion says what is wrong, and either no fix or one that Weir lacks.
 fn with_fix(message: String) -> String {
+    // These end with a type, in Arrow's words.
+    let in_sql = [" returning ", " cannot be used with "].into_iter().find_map(|lead| {
+        let (start, data_type) = message.rsplit_once(lead)?;
+        Some(format!("{start}{lead}{}", weir_format::types::name(&data_type.parse().ok()?)))
+    });
+    let message = in_sql.unwrap_or(message);
     let fixes = [
         ("incompatible types", "CAST one to the type of the other"),
         ("non-boolean predicate", "a condition must be a BOOLEAN, so compare it with something"),
+        ("NOT cannot be used with", "a condition must be a BOOLEAN, so compare it with something"),
+        (" cannot be used with", "CAST it to a number"),
         ("must appear in GROUP BY", "add it there, or put it in an aggregate such as MAX"),
     ];
     fixes
@@ -133,6 +141,9 @@ impl From<DataFusionError> for Mistake {
                     names.sort();
                     names.dedup();
                     Self::unknown("column", &field.flat_name(), names.iter().map(String::as_str))
+                }
+                SchemaError::AmbiguousReference { field } => {
+                    Self::new(format!("several tables have a column `{0}`; say whose, as in `a.{0}`", field.name))
                 }
                 other => Self::new(other),
             },

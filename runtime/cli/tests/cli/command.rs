@@ -41,6 +41,7 @@ fn a_mistake_in_the_arguments_is_refused_and_leaves_the_input_whole() {
         ("--input t=absent --output p=out", "absent"),
         ("--input t=in --output q=out", "one of o, p"),
         ("--input t=in --output p=./in", "in use"),
+        ("--input t=in --output p=job.yaml", "in use"),
         ("--input t=in --output p=out --dead-letters in", "in use"),
         ("--input t=in --output o=out --output p=out", "in use"),
     ];
@@ -61,6 +62,8 @@ fn the_example_runs_however_its_files_are_saved() {
         ("as it is", job.clone(), clicks.clone()),
         ("on Windows", windows(&job), windows(&clicks)),
         ("with a marker and blank lines", format!("# A job.\n---\n{job}\n"), clicks.replace('\n', "\n\n")),
+        ("with a marker at its end", format!("{job}---\n"), clicks.clone()),
+        ("with an empty section", format!("{job}  deadLetters:\n"), clicks.clone()),
         ("from kubectl", from_kubectl, clicks.clone()),
     ];
     table(rows, |(how, job, clicks)| {
@@ -80,4 +83,22 @@ fn check_prints_the_plan_and_the_jobs_own_topics() {
     for part in ["user_id IS NOT NULL", "n BIGINT", "may not repeat", "weir.default.behaviour-counts.dead-letters"] {
         assert!(outcome.rows.contains(part), "{part} is not in {}", outcome.rows);
     }
+}
+
+#[test]
+fn check_says_which_state_grows_and_what_may_not_repeat() {
+    let job = |query, key: &[&str]| Job::query("k INT, n INT", query).with("/sinks/0/key", key);
+    let counts = || job("SELECT k, COUNT(*) FROM t GROUP BY k", &["k"]);
+    let rows = [
+        (job("SELECT COUNT(*) FROM t", &[]), "bounded: one row"),
+        (job("SELECT COUNT(DISTINCT k) FROM t", &[]), "grows without bound: the distinct values"),
+        (counts(), "grows without bound: a row for each group"),
+        (counts().with("/state", json!({"ttl": "1h"})), "bounded by state.ttl"),
+        (job("SELECT a.k FROM t a JOIN t b ON a.k = b.n", &["k"]), "grows without bound: every row of both inputs"),
+        (job("SELECT a.k FROM t a LEFT JOIN t b ON a.k = b.n", &["k"]), "may not repeat of live rows that share a key"),
+    ];
+    table(rows, |(job, part)| {
+        let plan = job.check().rows;
+        if plan.contains(part) { Ok(()) } else { Err(format!("{part} is not in {plan}")) }
+    });
 }

@@ -17,7 +17,7 @@ fn evaluate(expression: &str) -> Outcome {
 }
 
 #[track_caller]
-pub fn values(rows: &[(&str, &str)]) {
+fn values(rows: &[(&str, &str)]) {
     table(rows, |(expression, value)| about(expression, evaluate(expression).gives_value(value)));
 }
 
@@ -60,6 +60,8 @@ fn logic_has_three_values() {
         ("seven NOT BETWEEN 9 AND 1", "true"),
         ("most = 9223372036854775806.9", "false"),
         ("-0e0 = 0", "true"),
+        ("CAST('NaN' AS DOUBLE) > 100", "false"),
+        ("CAST('NaN' AS DOUBLE) = CAST('NaN' AS DOUBLE)", "false"),
         ("IF(nothing > 1, 1, 2)", "2"),
         ("NULLIF(seven, 7)", "null"),
         ("IFNULL(nothing, 3)", "3"),
@@ -114,6 +116,10 @@ fn casts() {
         ("CAST(s AS VARCHAR(5))", r#""Straß""#),
         ("CAST(s AS CHAR(8))", r#""Straße  ""#),
         ("CAST(wall AS TIMESTAMP(0))", r#""2024-03-30T12:00:00""#),
+        ("CAST(wall AS TIMESTAMP(1))", r#""2024-03-30T12:00:00.7""#),
+        // The type's precision is rounded up to 3, where Flink would show two digits.
+        ("CAST(CAST(wall AS TIMESTAMP(2)) AS STRING)", r#""2024-03-30 12:00:00.780""#),
+        ("CAST(wall AS TIME(0))", r#""12:00:00""#),
         ("CAST(wall AS DATE)", r#""2024-03-30""#),
         ("CAST(TIMESTAMP '1969-12-31 23:59:59.5' AS DATE)", r#""1969-12-31""#),
         ("TRY_CAST(s AS INT)", "null"),

@@ -1,19 +1,25 @@
 //! What `weir check` refuses, and the words that lead to the fix.
 
+use serde_json::json;
+
 use crate::program::{Job, about, table};
 use crate::windows::{BY_WINDOW, MINUTES, SCHEMA};
 
 #[track_caller]
-pub fn queries(rows: &[(&str, &[&str])]) {
+fn queries(rows: &[(&str, &[&str])]) {
     table(rows, |(query, words)| about(query, Job::query(SCHEMA, query).check().refuses(words)));
 }
 
 #[test]
 fn what_is_not_implemented_is_refused_by_name() {
     queries(&[
-        ("SELECT a.k FROM t a JOIN t b ON a.k = b.k", &["JOIN"]),
+        ("SELECT a.k FROM t a CROSS JOIN t b", &["equality"]),
+        ("SELECT a.k FROM t a JOIN t b ON a.k = b.k OR a.n = b.n", &["equality"]),
+        ("SELECT a.k FROM t a FULL JOIN t b USING (k)", &["FULL JOIN", "USING"]),
+        ("SELECT * FROM t a NATURAL JOIN t b", &["NATURAL", "list the columns"]),
+        ("SELECT * FROM t a JOIN t b USING (k) JOIN t c ON a.n = c.n", &["USING", "list the columns"]),
         ("SELECT k FROM t UNION ALL SELECT k FROM t", &["UNION"]),
-        ("SELECT DISTINCT k FROM t", &["DISTINCT"]),
+        ("SELECT DISTINCT ON (k) k FROM t", &["DISTINCT ON"]),
         ("SELECT k FROM t ORDER BY ts", &["ORDER BY"]),
         ("SELECT k FROM t LIMIT 1", &["LIMIT"]),
         ("SELECT k FROM t FOR SYSTEM_TIME AS OF ts", &["FOR SYSTEM_TIME"]),
@@ -21,10 +27,14 @@ fn what_is_not_implemented_is_refused_by_name() {
         ("SELECT k FROM t WHERE n IN (SELECT n FROM t)", &["subquery"]),
         ("SELECT SUM(n) OVER (ORDER BY ts) FROM t", &["OVER"]),
         ("SELECT NOW() FROM t", &["NOW"]),
-        ("SELECT k, COUNT(*) FROM t GROUP BY k", &["TUMBLE"]),
+        ("SELECT ts + INTERVAL '1:30' HOUR TO MINUTE FROM t", &["not supported"]),
+        ("SELECT k FROM TABLE(SESSION(TABLE t PARTITION BY k, DESCRIPTOR(ts), INTERVAL '1' DAY))", &["not supported"]),
+        (
+            "SELECT window_end FROM TABLE(TUMBLE((SELECT DISTINCT ts FROM t), DESCRIPTOR(ts), INTERVAL '1' DAY))",
+            &["a window on the result", "not supported"],
+        ),
         ("SELECT COUNT(*) FROM t GROUP BY TUMBLE(ts, INTERVAL '1' MINUTE)", &["DESCRIPTOR"]),
         ("SELECT k FROM TABLE(HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '1' DAY, INTERVAL '2' DAY))", &["HOP"]),
-        (&format!("SELECT COUNT(DISTINCT k) FROM {MINUTES} {BY_WINDOW}"), &["DISTINCT"]),
         (&format!("SELECT COUNT(*) FROM {MINUTES} {BY_WINDOW}, ROLLUP(k)"), &["ROLLUP"]),
     ]);
 }
@@ -38,6 +48,21 @@ fn a_mistake_in_a_query_has_its_place_and_its_fix() {
         ("SELECT CAST(n AS TIMESTAMP) FROM t", &["TO_TIMESTAMP_LTZ"]),
         ("SELECT DATE '2024-02-30' FROM t", &["2024-02-30"]),
         ("SELECT COALESE(n, 0) FROM t", &["COALESCE"]),
+        ("SELECT CASE n WHEN 1, 7 THEN 'a' END FROM t", &["WHEN"]),
+        ("SELECT k n x FROM t", &["expected"]),
+        ("SELECT n + '1' FROM t", &["STRING", "CAST"]),
+        ("SELECT k FROM t WHERE n", &["BOOLEAN", "INT;"]),
+        ("SELECT k FROM t WHERE ts", &["BOOLEAN", "TIMESTAMP(3)"]),
+        ("SELECT k FROM t WHERE NOT n", &["BOOLEAN", "INT;"]),
+        ("SELECT -k FROM t", &["STRING", "CAST"]),
+        ("SELECT ts + CASE WHEN n > 0 THEN INTERVAL '1' HOUR END FROM t", &["INTERVAL"]),
+        ("SELECT INTERVAL '1' DAY > INTERVAL '25' HOUR FROM t", &["INTERVAL"]),
+        ("SELECT n AS v FROM t; INSERT INTO o SELECT 1.5 AS v FROM t", &["another type", "schema"]),
+        ("SELECT k FROM t a JOIN t b ON a.n = b.n", &["several tables", "a.k"]),
+        ("SELECT a.k FROM t a JOIN t b ON a.k = b.n", &["STRING", "INT", "CAST"]),
+        ("SELECT k, COUNT(*) FROM t GROUP BY k", &["key: [k]"]),
+        ("SELECT COUNT(*) FROM t", &["key: []"]),
+        ("SELECT a.k FROM t a LEFT JOIN t b ON a.k = b.k", &["needs a key"]),
         ("SELECT NULL AS v FROM t", &["CAST"]),
         ("SELECT k FROM t; CREATE TABLE u (n INT)", &["spec.sources"]),
         ("SELECT k FROM t; CREATE VIEW t AS SELECT k FROM t", &["already"]),
@@ -58,7 +83,7 @@ fn a_mistake_in_the_spec_names_its_field() {
         (source, "n ROW<x INT>", &["ROW", "STRING"]),
         (source, "n DECIMAL(39, 0)", &["38"]),
         (source, "n INT METADATA", &["METADATA"]),
-        (source, "n INT, PRIMARY KEY (n) NOT ENFORCED", &["PRIMARY KEY"]),
+        (source, "n INT, PRIMARY KEY (m) NOT ENFORCED", &["no stored column `m`"]),
         (source, "n BIGINT, WATERMARK FOR n AS n", &["TO_TIMESTAMP_LTZ"]),
         (source, "n TIMESTAMP(3), WATERMARK FOR n AS n + INTERVAL '1' SECOND", &["watermark"]),
         (sink, "a INT, b INT", &["2 columns", "gives 1"]),
@@ -70,6 +95,13 @@ fn a_mistake_in_the_spec_names_its_field() {
     table(rows, |(path, value, words)| {
         about(value, Job::query("n INT", "SELECT n FROM t").with(path, value).check().refuses(words))
     });
+}
+
+#[test]
+fn a_misspelt_field_of_resources_is_refused() {
+    let check = |resources| Job::query("n INT", "SELECT n FROM t").with("/resources", resources).check();
+    check(json!({"limit": {"cpu": "2"}})).refuses(&["`limit`", "did you mean `limits`"]).unwrap();
+    assert_eq!(check(json!({"limits": {"cpu": "2"}, "requests": {"memory": "1Gi"}})).code, Some(0));
 }
 
 #[test]

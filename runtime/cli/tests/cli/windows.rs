@@ -124,3 +124,23 @@ fn a_time_far_ahead_is_trusted_once_ten_rows_in_a_row_agree() {
     expect(&job, &[bursts(&[9, 9])], &[(now, 2), (ahead, 18)], &[]).unwrap();
     expect(&job, &[bursts(&[0, 10])], &[(now, 1), (ahead, 10)], &[11]).unwrap();
 }
+
+#[test]
+fn aggregates_may_differ_by_brackets_alone() {
+    let query = format!("SELECT SUM((n + 1) * 2) AS a, SUM(n + 1 * 2) AS b FROM {MINUTES} {BY_WINDOW}");
+    Job::query(SCHEMA, &query).run(r#"{"n":3,"ts":"2024-03-01 10:00:00"}"#).gives(&[r#"{"a":8,"b":5}"#], &[]).unwrap();
+}
+
+#[test]
+fn an_aggregate_that_nothing_uses_fails_no_row() {
+    let query = format!("SELECT c AS v FROM (SELECT SUM(10 / n) AS s, COUNT(*) AS c FROM {MINUTES} {BY_WINDOW})");
+    Job::query(SCHEMA, &query).run(r#"{"n":0,"ts":"2024-03-01 10:00:00"}"#).gives_value("1").unwrap();
+}
+
+#[test]
+fn each_window_has_its_own_distinct_values() {
+    let query = format!("SELECT SUM(DISTINCT n) AS v FROM {MINUTES} {BY_WINDOW}");
+    let records =
+        [(1, 0), (1, 0), (2, 0), (1, 1)].map(|(n, at)| format!(r#"{{"n":{n},"ts":"2024-03-01 10:0{at}:00"}}"#));
+    Job::query(SCHEMA, &query).run(records.join("\n")).gives(&[r#"{"v":3}"#, r#"{"v":1}"#], &[]).unwrap();
+}

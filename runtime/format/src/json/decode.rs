@@ -33,10 +33,15 @@ impl JsonDecoder {
         Self { fields, schema, key, names: Names::new(declared, read), rules, debezium }
     }
 
-    fn change<'a>(&self, text: &'a [u8], key: impl FnOnce() -> Option<&'a [u8]>) -> Result<Change<'a>, Fault> {
+    fn change<'a>(
+        &self,
+        text: &'a [u8],
+        key_names: &[&str],
+        key: impl FnOnce() -> Option<&'a [u8]>,
+    ) -> Result<Change<'a>, Fault> {
         match (text.is_empty(), self.debezium) {
             (false, false) => Ok(Change { removed: None, added: Some(text) }),
-            (false, true) => debezium::change(text, !self.key.is_empty()),
+            (false, true) => debezium::change(text, key_names),
             (true, false) if !self.key.is_empty() => Ok(Change { removed: key(), added: None }),
             (true, _) => Ok(Change::default()),
         }
@@ -49,9 +54,10 @@ impl Decoder for JsonDecoder {
         let columns = self.fields.iter().map(|field| Column::new(field, self.rules, room)).collect();
         let mut reader = Reader::new(columns, &self.key, &self.names);
         let (mut origins, mut weights, mut rejected) = (Vec::with_capacity(room), Vec::with_capacity(room), Vec::new());
+        let key_names: Vec<_> = self.key.iter().map(|&column| self.fields[column].name().as_str()).collect();
         for (origin, value) in (0..).zip(values) {
             let (text, rows) = (value.strip_prefix(BYTE_ORDER_MARK).unwrap_or(value).trim_ascii_start(), origins.len());
-            let outcome = self.change(text, || key(origin as usize)).and_then(|change| {
+            let outcome = self.change(text, &key_names, || key(origin as usize)).and_then(|change| {
                 for (row, weight) in [(change.removed, -1), (change.added, 1)] {
                     let Some(row) = row else { continue };
                     if weight < 0 && !self.key.is_empty() {

@@ -48,7 +48,10 @@ impl Lowering<'_> {
             }
         }
         if pairs.is_empty() {
-            let mistake = Mistake::new("a join needs an equality between its two sides; write ON a.id = b.id");
+            let mistake = Mistake::new(
+                "a join needs an equality between its two sides; write ON a.id = b.id, \
+                 and name each table after one that it has an equality with",
+            );
             return Err(residual.into_iter().fold(mistake, Mistake::near));
         }
         let sides = [self.filtered(plans[0], &early[0])?, self.filtered(plans[1], &early[1])?];

@@ -102,6 +102,9 @@ impl Lowering<'_> {
         match args[0].role {
             Role::EventTime => {}
             Role::Window(..) => return Err(Mistake::unsupported("a window on the result of another")),
+            Role::Plain if matches!(input.origin, Origin::Node(_)) => {
+                return Err(Mistake::unsupported("a window on the result of a join, a GROUP BY or DISTINCT"));
+            }
             Role::Plain => {
                 return Err(Mistake::new(format!(
                     "`{name}` has no watermark, so its windows would never close; add `WATERMARK FOR {name} AS {name} - \

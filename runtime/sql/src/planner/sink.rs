@@ -10,6 +10,7 @@ use crate::expr::{Typed, assign, not_null};
 use crate::refusal::{Mistake, Result};
 use crate::relation::{Column, Input, Kind, Node, Origin, Relation};
 use crate::syntax::{Definition, parse_schema};
+use crate::window::Bound;
 
 pub fn sink_schema(text: &str) -> Result<Vec<Field>> {
     let schema = parse_schema(text)?;
@@ -92,8 +93,14 @@ pub fn as_upserts(sink: &Sink, key: Option<&[usize]>, relation: Relation, nodes:
     let Some(key) = key else {
         let known = unique.and_then(|unique| unique.iter().map(shown).collect::<Option<Vec<_>>>());
         let example = known.map_or("the columns that identify a row".into(), |names| names.join(", "));
+        let has = |bound: Bound| unique.unwrap_or_default().iter().any(|part| part.text == bound.name());
+        let or_window = if has(Bound::Start) == has(Bound::End) {
+            ""
+        } else {
+            ", or GROUP BY both window_start and window_end to get each window's rows once"
+        };
         return Err(Mistake::new(format!(
-            "the rows for `{name}` can be updated, so the sink needs a key; add `key: [{example}]` to it"
+            "the rows for `{name}` can be updated, so the sink needs a key; add `key: [{example}]` to it{or_window}"
         )));
     };
     let keys: Vec<_> = key.iter().map(|&column| relation.columns[column].value.clone()).collect();

@@ -3,6 +3,7 @@
 mod dialect;
 mod schema;
 mod screen;
+mod star;
 mod statement;
 mod types;
 

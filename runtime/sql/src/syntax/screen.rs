@@ -11,6 +11,7 @@ use datafusion_sql::sqlparser::ast::{
 use weir_format::excerpt;
 
 use super::dialect::{TABLE_ARGUMENT, parser};
+use super::star;
 use super::types::SqlType;
 use crate::expr::{MAX_DEPTH, check_function};
 use crate::refusal::{Mistake, Result};
@@ -110,7 +111,7 @@ impl VisitorMut for Screen {
             (!select.named_window.is_empty(), "WINDOW"),
             (select.qualify.is_some(), "QUALIFY"),
         ];
-        flow(refuse_any(&clauses, select))
+        flow(refuse_any(&clauses, select).and_then(|()| star::spell_out(select)))
     }
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Mistake> {
