@@ -57,6 +57,8 @@ fn a_backfill_short_of_memory_pauses_a_partition_that_runs_ahead() -> Result<()>
     let mut job = Job::<Clicks>::new("backfill", 3)?;
     job.spec()["sources"][0]["idleTimeout"] = json!("1s");
     // The same rows, from windows that each hold a set of their items.
+    let schema = &mut job.spec()["sources"][0]["schema"];
+    *schema = json!(format!("item_id BIGINT, {}", schema.as_str().unwrap_or_default()));
     job.edit_sql("window_end, behavior", "window_end, behavior HAVING COUNT(DISTINCT item_id) > 0")?;
     // Partitions 1 and 2 cover the same time as partition 0 in an eighth of the records, so they are read ahead.
     for _ in 0..200 {
