@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::program::{Job, about, outcome, table, weir};
-use crate::tables::{changelog, created, deleted, lines};
+use crate::tables::{apart, changelog, created, deleted, lines};
 
 const SCHEMA: &str = "k STRING, n INT";
 
@@ -92,20 +92,18 @@ fn every_type_is_a_key_and_is_retracted_in_order() {
         FROM t a JOIN t b ON a.v = b.v";
     table(rows, |(data_type, values)| {
         let row = |index: usize| json!({"v": values[index]});
-        let changes = [0, 1, 2, 3, 1, 1].map(row).map(created).into_iter().chain([0, 3, 1].map(row).map(deleted));
+        let changes = apart([0, 1, 2, 3, 1, 1].map(row).map(created), [0, 3, 1].map(row).map(deleted));
         let wanted = json!({"low": values[1], "high": values[2], "kinds": 2, "pairs": 5}).to_string();
-        // Other records in between put the deletions in a later batch than their rows.
-        let mut changes: Vec<_> = changes.collect();
-        changes.splice(6..6, vec![created(json!({})); 70_000]);
-        about(data_type, changelog(&format!("v {data_type}"), query, &[]).run(lines(changes)).gives(&[&wanted], &[]))
+        about(data_type, changelog(&format!("v {data_type}"), query, &[]).run(changes).gives(&[&wanted], &[]))
     });
 }
 
 #[test]
 fn state_beyond_the_memory_gives_the_same_rows() {
-    // Each key comes twice, far apart, and they take several times the least budget.
+    // Each key comes twice, and they take several times the least budget.
     let (keys, folder) = (100_000, tempfile::tempdir().unwrap());
-    let records = lines((0..2 * keys).map(|n| json!({"k": format!("{:0100}", n % keys), "n": n})));
+    let record = |n| json!({"k": format!("{:0100}", n % keys), "n": n});
+    let records = apart((0..keys).map(record), (keys..2 * keys).map(record));
     fs::write(folder.path().join("in"), records).unwrap();
     let query = "SELECT d, COUNT(*) AS v FROM (SELECT MAX(n) - MIN(n) AS d FROM t GROUP BY k) GROUP BY d";
     let job = Job::query(SCHEMA, query).with("/sinks/0/key", ["d"]).save(folder.path());

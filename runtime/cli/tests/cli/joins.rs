@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::program::{Job, about, table};
-use crate::tables::{changelog, created, deleted, lines};
+use crate::tables::{apart, changelog, created, deleted, lines};
 
 const SCHEMA: &str = "k INT, x INT, y INT";
 
@@ -60,7 +60,7 @@ fn a_row_stands_alone_again_when_its_last_match_goes() {
     ];
     table(deletions, |(gone, pairs)| {
         let deletions = gone.iter().map(|&index| deleted(all[index].clone()));
-        gives_pairs("z FULL JOIN a ON z.k = a.k", &lines(rows().into_iter().map(created).chain(deletions)), pairs)
+        gives_pairs("z FULL JOIN a ON z.k = a.k", &apart(rows().into_iter().map(created), deletions), pairs)
     });
 }
 

@@ -10,6 +10,11 @@ pub fn lines(records: impl IntoIterator<Item = Value>) -> String {
     records.into_iter().map(|record| record.to_string() + "\n").collect()
 }
 
+/// Two runs of records in separate commits, so that the second meets the first as stored state.
+pub fn apart(first: impl IntoIterator<Item = Value>, second: impl IntoIterator<Item = Value>) -> String {
+    lines(first) + &"\n".repeat(600_000) + &lines(second)
+}
+
 pub fn created(row: Value) -> Value {
     json!({"before": null, "after": row, "op": "c"})
 }
@@ -32,6 +37,13 @@ fn row(id: i32, v: &str) -> Value {
 }
 
 #[test]
+fn records_apart_are_not_folded_together() {
+    let outcome = changelog(KEYED, "SELECT 1 / (COUNT(*) - 1) AS v FROM t", &[])
+        .run(apart([created(row(1, "a"))], [created(row(2, "a"))]));
+    outcome.gives(&[r#"{"v":1}"#], &[r#"{"error":"division by zero"}"#]).unwrap();
+}
+
+#[test]
 fn changes_as_debezium_sends_them() {
     let enveloped = |payload: Value| json!({"schema": {"type": "struct"}, "payload": payload});
     let rows = [
@@ -47,7 +59,7 @@ fn changes_as_debezium_sends_them() {
         ("a before without the key", vec![updated(json!({"id": null}), row(1, "b"))], vec![row(1, "b")]),
     ];
     table(rows, |(what, changes, wanted)| {
-        let changes = lines([created(row(1, "a"))].into_iter().chain(changes));
+        let changes = apart([created(row(1, "a"))], changes);
         about(what, changelog(KEYED, "SELECT * FROM t", &["id"]).run(changes).gives(&[&lines(wanted)], &[]))
     });
 }
@@ -84,8 +96,8 @@ fn plain_rows_with_a_primary_key_replace_each_other() {
 fn of_live_rows_that_share_a_sinks_key_the_newest_shows() {
     let rows: [(&[i32], &[i32]); _] = [(&[], &[3]), (&[3], &[2]), (&[2], &[3]), (&[3, 2], &[1]), (&[1, 3, 2], &[])];
     table(rows, |(gone, shown)| {
-        let changes = (1..=3).map(|id| created(row(id, "a"))).chain(gone.iter().map(|&id| deleted(row(id, "a"))));
-        let outcome = changelog("id INT, v STRING", "SELECT * FROM t", &["v"]).run(lines(changes));
+        let changes = apart((1..=3).map(|id| created(row(id, "a"))), gone.iter().map(|&id| deleted(row(id, "a"))));
+        let outcome = changelog("id INT, v STRING", "SELECT * FROM t", &["v"]).run(changes);
         about(&format!("{gone:?}"), outcome.gives(&[&lines(shown.iter().map(|&id| row(id, "a")))], &[]))
     });
 }
