@@ -76,3 +76,39 @@ impl Claim {
         )))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// As a release stored it. Every later one must admit the same job under it.
+    const STORED: &str = r#"{"version":1,"epoch":0,"owner":{"job":"default/a","uid":null},"topicIds":{},"shape":{
+        "state.url":"","the topic of source t":"in","the event time of source t":"ts",
+        "the operator of o":"TUMBLE 5m","the input of o":"source t","the keys of o":"UPPER(k) STRING",
+        "the aggregates of o":"SUM((n + 1) * 2) INT","the unused parts of o":"","the maxParallelism of o":"24"}}"#;
+
+    fn admit(filter: &str, key: &str) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO o SELECT SUM((n + 1) * 2) FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '5' MINUTE)) \
+             WHERE {filter} GROUP BY window_start, window_end, {key}"
+        );
+        let schema = "k STRING, n INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts";
+        let spec = json!({
+            "kafka": {"bootstrapServers": "kafka:9092"},
+            "sources": [{"name": "t", "kafka": {"topic": "in"}, "format": "json", "schema": schema}],
+            "sinks": [{"name": "o", "kafka": {"topic": "out"}, "format": "json"}],
+            "sql": sql,
+        });
+        let job = Job::new(&weir_api::StreamJob::new("a", serde_json::from_value(spec).unwrap())).unwrap();
+        Claim::current([STORED.as_bytes()])?.unwrap().admit(&job)
+    }
+
+    #[test]
+    fn a_stored_claim_admits_another_filter_and_no_other_key() {
+        assert_eq!(admit("n > 0", "UPPER(k)"), Ok(()));
+        assert_eq!(admit("n > 1", "upper(k)"), Ok(()));
+        assert!(matches!(admit("n > 0", "LOWER(k)"), Err(Error::Misfit(why)) if why.contains("the keys of o")));
+    }
+}

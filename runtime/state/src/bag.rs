@@ -79,10 +79,15 @@ impl Bags {
 }
 
 impl Bag<'_> {
+    /// Whether reading its rows takes a scan.
+    pub fn is_large(&self) -> bool {
+        self.others > 0
+    }
+
     /// Every row, in an order that only the bag's history decides.
     pub fn items(&self, state: &State) -> Result<Vec<Item>> {
         let mut items: Vec<_> = self.inline.iter().map(|(item, _)| item.clone()).collect();
-        if self.others > 0 {
+        if self.is_large() {
             state.scan(self.bags.rest, self.key, &[], |row, mut value| {
                 items.push(Item { row: row.to_vec(), count: take_number(&mut value), note: take_number(&mut value) });
                 true

@@ -95,9 +95,13 @@ fn plain_rows_with_a_primary_key_replace_each_other() {
 #[test]
 fn of_live_rows_that_share_a_sinks_key_the_newest_shows() {
     let rows: [(&[i32], &[i32]); _] = [(&[], &[3]), (&[3], &[2]), (&[2], &[3]), (&[3, 2], &[1]), (&[1, 3, 2], &[])];
-    table(rows, |(gone, shown)| {
-        let changes = apart((1..=3).map(|id| created(row(id, "a"))), gone.iter().map(|&id| deleted(row(id, "a"))));
-        let outcome = changelog("id INT, v STRING", "SELECT * FROM t", &["v"]).run(changes);
-        about(&format!("{gone:?}"), outcome.gives(&[&lines(shown.iter().map(|&id| row(id, "a")))], &[]))
-    });
+    // Rows of the second size do not all fit the value that a key's first rows share.
+    for key in ["a".to_owned(), "a".repeat(600)] {
+        table(rows, |(gone, shown)| {
+            let changes =
+                apart((1..=3).map(|id| created(row(id, &key))), gone.iter().map(|&id| deleted(row(id, &key))));
+            let outcome = changelog("id INT, v STRING", "SELECT * FROM t", &["v"]).run(changes);
+            about(&format!("{gone:?}"), outcome.gives(&[&lines(shown.iter().map(|&id| row(id, &key)))], &[]))
+        });
+    }
 }

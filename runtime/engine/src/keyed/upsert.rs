@@ -7,7 +7,7 @@ use std::io::Result;
 
 use arrow::array::RecordBatch;
 use weir_sql::KeyedPlan;
-use weir_state::{Bag, Bags, Item, State};
+use weir_state::{Bag, Bags, Lifetime, State, Table};
 
 use super::{Changes, integers};
 use crate::codec::{self, Keys};
@@ -15,8 +15,12 @@ use crate::codec::{self, Keys};
 /// A row's note rises with the order in which the rows of its key were added.
 const LIVE: Bags = Bags::new(0);
 
-fn newest(bag: &Bag, state: &State) -> Result<Option<Item>> {
-    Ok(bag.items(state)?.into_iter().max_by_key(|item| item.note))
+/// For a key with many live rows, the newest: its note, eight bytes little-endian, and the row. They then need no scan
+/// until that one is retracted.
+const NEWEST: Table = Table::hashed(1, Lifetime::Ttl);
+
+fn newest(bag: &Bag, state: &State) -> Result<Option<(i64, Vec<u8>)>> {
+    Ok(bag.items(state)?.into_iter().map(|item| (item.note, item.row)).max())
 }
 
 pub fn apply(plan: &KeyedPlan, state: &mut State, batch: &RecordBatch, changes: &mut Changes) -> Result<()> {
@@ -26,13 +30,27 @@ pub fn apply(plan: &KeyedPlan, state: &mut State, batch: &RecordBatch, changes: 
     LIVE.prefetch(state, keys.iter())?;
     for (key, own) in keys.iter().zip(gathered.chunk_by(|a, b| a.0 == b.0)) {
         let mut bag = LIVE.open(state, key)?;
-        let old = newest(&bag, state)?;
-        for (note, &(_, row)) in (old.as_ref().map_or(0, |item| item.note + 1)..).zip(own) {
-            let weight = weights[row as usize];
-            bag.add(state, rows.get(row as usize), weight, (weight > 0).then_some(note))?;
+        let was_large = bag.is_large();
+        let noted = if was_large { state.get(NEWEST, key)?.and_then(<[u8]>::split_first_chunk) } else { None };
+        let old = match noted {
+            Some((note, row)) => Some((i64::from_le_bytes(*note), row.to_vec())),
+            None => newest(&bag, state)?,
+        };
+        let mut new = old.clone();
+        for (note, &(_, index)) in (old.as_ref().map_or(0, |(note, _)| note + 1)..).zip(own) {
+            let (row, weight) = (rows.get(index as usize), weights[index as usize]);
+            bag.add(state, row, weight, (weight > 0).then_some(note))?;
+            new = if weight > 0 { Some((note, row.to_vec())) } else { new.filter(|(_, shown)| shown != row) };
         }
-        let new = newest(&bag, state)?;
-        changes.replace(&[], old.as_ref().map(|item| &item.row[..]), new.as_ref().map(|item| &item.row[..]));
+        if new.is_none() {
+            new = newest(&bag, state)?;
+        }
+        match new.as_ref().filter(|_| bag.is_large()) {
+            Some((note, row)) => state.put(NEWEST, key, &[&note.to_le_bytes(), &row[..]].concat()),
+            None if was_large => state.delete(NEWEST, key),
+            None => {}
+        }
+        changes.replace(&[], old.as_ref().map(|(_, row)| &row[..]), new.as_ref().map(|(_, row)| &row[..]));
         bag.save(state);
     }
     Ok(())
