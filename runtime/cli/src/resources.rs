@@ -8,9 +8,9 @@ use weir_engine::{Clock, Host, Job, Metrics, Store};
 use weir_state::Disks;
 use weir_store::RocksDisks;
 
-/// What is not state: the program, its clients' queues, two transactions and uploads.
-const RESERVED_BYTES: usize = 240 << 20;
-const OUTPUT_BYTES: usize = 16 << 20;
+/// What is not state: the program, its clients' queues, two transactions, uploads, and the pages of its files.
+const RESERVED_BYTES: usize = 320 << 20;
+const OUTPUT_BYTES: usize = 8 << 20;
 const LEAST_STATE_BYTES: usize = 16 << 20;
 const SMALL_STATE_BYTES: usize = 1 << 20;
 

@@ -37,7 +37,7 @@ impl Output {
             Routed::Fold(port, rows) if !rows.origins.is_empty() => {
                 let keyed = &plan.keyed[port.keyed];
                 let Operator::Aggregate(aggregation) = &keyed.operator else { unreachable!("only an aggregate folds") };
-                let partial = aggregation.folds.iter().filter(|fold| fold.set.is_none());
+                let partial = aggregation.partial_folds();
                 self.folded
                     .entry(port)
                     .or_insert_with(|| Groups::new(&keyed.inputs[0], partial))

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use weir_sql::Port;
+use weir_sql::{Fold, KeyedPlan, Operator, Port};
 use weir_state::Time;
 
+use crate::groups::Groups;
 use crate::metrics::Tally;
 use crate::shuffle::{self, Header};
 use crate::stage::StageTasks;
@@ -53,8 +54,7 @@ pub fn seal(host: &Host, stages: &mut [StageTasks]) -> Result<(Transaction, Tall
     // One record for each shard and input, however many tasks there are.
     for (port, (header, batches)) in shuffled {
         let (plan, header) = (&job.plan.keyed[port.keyed], Header { input: port.input, time, ..header });
-        let rows = concat_batches(&plan.inputs[port.input], &batches).expect("all batches have the input's schema");
-        drop(batches);
+        let rows = combine(plan, port.input, batches);
         for (partition, rows) in (0..).zip(shuffle::split(&rows, plan.keys, job.plan.spec.max_parallelism)) {
             if rows.is_some() || !header.closed.is_empty() {
                 let mut records = Batch::default();
@@ -67,4 +67,17 @@ pub fn seal(host: &Host, stages: &mut [StageTasks]) -> Result<(Transaction, Tall
     }
     tally.add_output(&transaction);
     Ok((transaction, tally))
+}
+
+/// The tasks' rows as one batch, in which an aggregate has each group once.
+fn combine(plan: &KeyedPlan, input: usize, batches: Vec<RecordBatch>) -> RecordBatch {
+    match &plan.operator {
+        Operator::Aggregate(aggregation) if batches.len() > 1 => {
+            let merging: Vec<_> = aggregation.partial_folds().map(Fold::merging).collect();
+            let mut groups = Groups::new(&plan.inputs[input], merging.iter());
+            batches.into_iter().for_each(|batch| groups.add(&batch, None));
+            groups.finish()
+        }
+        _ => concat_batches(&plan.inputs[input], &batches).expect("all batches have the input's schema"),
+    }
 }

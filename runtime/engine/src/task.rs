@@ -34,6 +34,12 @@ pub struct Inbox {
     pub ended: bool,
 }
 
+/// How many more bytes a worker's tasks may take in one round.
+pub struct Room {
+    pub output: AtomicIsize,
+    pub state: AtomicIsize,
+}
+
 impl Task {
     pub fn new(work: Work, progress: Progress, now: Duration) -> Self {
         // A source task commits at once: that pins where it began, and shows it to its peers.
@@ -62,10 +68,10 @@ impl Task {
         if let Work::Keyed(shard) = &mut self.work { shard.saving.as_mut() } else { None }
     }
 
-    /// Works on the inbox. `room` is the bytes of output that the worker's tasks may still make.
+    /// Works on the inbox.
     ///
     /// On an error, a source task can still commit what came before it, and a keyed task cannot.
-    pub fn run(&mut self, job: &Job, room: &AtomicIsize) -> Result<()> {
+    pub fn run(&mut self, job: &Job, room: &Room) -> Result<()> {
         let (before, ended) = (self.progress.offset, std::mem::take(&mut self.inbox.ended));
         let (records, offset, output) = (&mut self.inbox.records, &mut self.progress.offset, &mut self.output);
         let outcome = match &mut self.work {
@@ -86,27 +92,28 @@ impl Task {
 }
 
 /// One small record can close a large window or match many rows, and every shard may get such a record at once. So
-/// a shard leaves its records for later when the next transaction is full.
+/// a shard leaves its records for later when the next transaction or the memory for state is full.
 fn apply_while_room(
     job: &Job,
     shard: &mut KeyedTask,
     inbox: &mut Vec<Box<dyn Records>>,
     committed: &mut i64,
     output: &mut Output,
-    room: &AtomicIsize,
+    room: &Room,
 ) -> Result<()> {
     while let Some(records) = inbox.first() {
         for (index, record) in records.values().into_iter().enumerate() {
-            let (offset, bytes) = (records.offset(index), output.bytes());
+            let (offset, output_bytes, state_bytes) = (records.offset(index), output.bytes(), shard.state.bytes());
             if offset < shard.position {
                 continue;
             }
-            if room.load(Relaxed) <= 0 {
+            if room.output.load(Relaxed) <= 0 || room.state.load(Relaxed) < 0 {
                 return Ok(());
             }
             shard.apply(job, offset, record, (offset >= *committed).then_some(output))?;
             *committed = (offset + 1).max(*committed);
-            room.fetch_sub(output.bytes() as isize - bytes as isize, Relaxed);
+            room.output.fetch_sub(output.bytes() as isize - output_bytes as isize, Relaxed);
+            room.state.fetch_sub(shard.state.bytes() as isize - state_bytes as isize, Relaxed);
         }
         inbox.remove(0);
     }

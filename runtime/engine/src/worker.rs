@@ -15,7 +15,7 @@ use weir_api::Report;
 
 use crate::metrics::Tally;
 use crate::stage::{Load, StageTasks};
-use crate::task::{Task, Work};
+use crate::task::{Room, Task, Work};
 use crate::{Event, Host, Log, Result, TaskId, seal};
 
 const COMMIT_EVERY: Duration = Duration::from_millis(100);
@@ -205,7 +205,10 @@ impl Worker {
     }
 
     fn run_tasks(&mut self) {
-        let (job, room) = (&*self.host.job, AtomicIsize::new(self.room() as isize));
+        let (job, held): (_, usize) =
+            (&*self.host.job, self.tasks().filter_map(Task::shard).map(|shard| shard.state.bytes()).sum());
+        let bytes = |bytes: usize| AtomicIsize::new(bytes.try_into().unwrap_or(isize::MAX));
+        let room = Room { output: bytes(self.room()), state: bytes(self.host.state_budget.saturating_sub(held)) };
         let (busy, rest): (Vec<_>, Vec<_>) =
             tasks_mut(&mut self.stages).partition(|task| !task.inbox.records.is_empty());
         let mut outcomes: Vec<_> = busy.into_par_iter().map(|task| task.run(job, &room)).collect();

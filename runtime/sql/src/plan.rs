@@ -110,6 +110,13 @@ pub struct Aggregation {
     pub count_shows: bool,
 }
 
+impl Aggregation {
+    /// The folds whose partial results are shuffled.
+    pub fn partial_folds(&self) -> impl Iterator<Item = &Fold> {
+        self.folds.iter().filter(|fold| fold.set.is_none())
+    }
+}
+
 impl KeyedPlan {
     pub fn window(&self) -> Option<(Tumble, usize)> {
         if let Operator::Aggregate(aggregation) = &self.operator { aggregation.window } else { None }

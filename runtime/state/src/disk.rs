@@ -21,7 +21,7 @@ pub trait Folder: Send {
 
 /// An ordered map of bytes to bytes.
 pub trait Disk: Send {
-    /// Calls `found` with the index and the value of each of the keys that exists.
+    /// Calls `found` with the index and the value of each of the keys that exists, in any order.
     fn get(&self, keys: &[&[u8]], found: &mut dyn FnMut(usize, &[u8])) -> Result<()>;
 
     /// Visits the entries in `from..to` in order, while `visit` returns true.

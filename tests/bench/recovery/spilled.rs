@@ -37,7 +37,7 @@ pub fn weir(options: &Options, report: &mut Report) -> Result<()> {
 pub fn flink(options: &Options, report: &mut Report) -> Result<()> {
     let (mut workload, cgroup) = (Workload::new(options.spilled_mib)?, Cgroup::new(options.flink_limit_mib << 20)?);
     // What a worker under the same limit has for state in memory and for RocksDB's cache.
-    let state_mib = options.limit_mib.saturating_sub(240).max(16) * 3 / 4;
+    let state_mib = options.limit_mib.saturating_sub(320).max(16) * 3 / 4;
     report.note("flink_state_mib", state_mib);
     report.note("flink_limit_mib", options.flink_limit_mib);
     let derived = [

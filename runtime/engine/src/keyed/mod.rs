@@ -23,6 +23,10 @@ use crate::flow::{Failure, Rows};
 use crate::output::Output;
 use crate::{BATCH_RECORDS, DeadLetter, Error, Job, Kind, Origin, Result, codec, shuffle};
 
+/// An operator gets a record in slices of this many rows, since a few bytes of a row can stand for kilobytes of state,
+/// which it copies several times. Float sums depend on it, so a replay needs the same number.
+const SLICE_ROWS: usize = 512;
+
 pub struct KeyedTask {
     index: usize,
     pub state: State,
@@ -66,33 +70,37 @@ impl KeyedTask {
     }
 
     /// Takes in one record of the log. Without `output` it is a replay, whose results were committed before.
-    pub fn apply(&mut self, job: &Job, offset: i64, record: &[u8], output: Option<&mut Output>) -> Result<()> {
-        let (plan, state, mut changes) = (&job.plan.keyed[self.index], &mut self.state, Changes::default());
+    pub fn apply(&mut self, job: &Job, offset: i64, record: &[u8], mut output: Option<&mut Output>) -> Result<()> {
+        let (plan, state) = (&job.plan.keyed[self.index], &mut self.state);
         let (header, rows) = shuffle::decode(record, &plan.inputs)?;
+        let count = rows.as_ref().map_or(0, RecordBatch::num_rows);
         state.advance(header.time);
         self.position = offset + 1;
-        self.saving
-            .iter_mut()
-            .for_each(|saving| saving.count(record.len(), rows.as_ref().map_or(0, RecordBatch::num_rows)));
-        match (&plan.operator, &rows) {
-            (Operator::Aggregate(aggregation), rows) if aggregation.window.is_some() => {
-                window::apply(plan, aggregation, state, &header, rows.as_ref(), &mut changes)?;
+        self.saving.iter_mut().for_each(|saving| saving.count(record.len(), count));
+        let mut pass_on =
+            |changes: Changes| output.as_deref_mut().map_or(Ok(()), |output| emit(job, plan, &changes, output));
+        for (start, rows) in (0..count).step_by(SLICE_ROWS).zip(rows.iter().cycle()) {
+            let (rows, mut changes) = (&rows.slice(start, SLICE_ROWS.min(count - start)), Changes::default());
+            match &plan.operator {
+                Operator::Aggregate(aggregation) if aggregation.window.is_some() => {
+                    window::add(plan, aggregation, state, rows)?
+                }
+                Operator::Aggregate(aggregation) => {
+                    aggregate::apply(plan, aggregation, state, rows, Some(&mut changes))?
+                }
+                Operator::Join { outer, residual } => {
+                    let join = join::Join { plan, outer: *outer, residual: residual.as_ref(), side: header.input };
+                    join.apply(state, rows, &mut changes)?;
+                }
+                Operator::Table => table::apply(plan, state, rows, &mut changes)?,
+                Operator::Upsert => upsert::apply(plan, state, rows, &mut changes)?,
             }
-            (_, None) => {}
-            (Operator::Aggregate(aggregation), Some(rows)) => {
-                aggregate::apply(plan, aggregation, state, rows, Some(&mut changes))?
-            }
-            (Operator::Join { outer, residual }, Some(rows)) => {
-                join::Join { plan, outer: *outer, residual: residual.as_ref(), side: header.input }.apply(
-                    state,
-                    rows,
-                    &mut changes,
-                )?;
-            }
-            (Operator::Table, Some(rows)) => table::apply(plan, state, rows, &mut changes)?,
-            (Operator::Upsert, Some(rows)) => upsert::apply(plan, state, rows, &mut changes)?,
+            pass_on(changes)?;
         }
-        output.map_or(Ok(()), |output| emit(job, plan, &changes, output))
+        if plan.window().is_some() {
+            window::advance(state, &header, pass_on)?;
+        }
+        Ok(())
     }
 
     /// The end of the oldest open window, and a sentence on what it waits for.

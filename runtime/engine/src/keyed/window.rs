@@ -12,7 +12,7 @@ use weir_state::{Lifetime, State, Table};
 use super::Changes;
 use super::aggregate::{self, WINDOW_DISTINCT, WINDOW_GROUPS};
 use crate::shuffle::Header;
-use crate::{Error, Result};
+use crate::{BATCH_RECORDS, Error, Result};
 
 /// One entry of numbers, eight bytes little-endian each: [`Marks::closed`] and then [`Marks::senders`].
 const MARKS: Table = Table::ordered(3, Lifetime::Kept);
@@ -56,46 +56,45 @@ fn show(millis: i64) -> Stamp {
     Stamp::new(millis, TimeUnit::Millisecond, false)
 }
 
-pub fn apply(
-    plan: &KeyedPlan,
-    aggregation: &Aggregation,
-    state: &mut State,
-    header: &Header,
-    rows: Option<&RecordBatch>,
-    changes: &mut Changes,
-) -> Result<()> {
-    let mut marks = Marks::read(state)?;
-    if let Some(rows) = rows {
-        if let Some(&end) =
-            rows.column(0).as_primitive::<TimestampMillisecondType>().values().iter().find(|&&end| end <= marks.closed)
-        {
-            return Err(Error::Stopped(format!(
-                "the shuffle topic of {} holds rows for the window that ends at {} after it closed; only the job may \
-                 write to its own topics and groups",
-                plan.name,
-                show(end)
-            )));
-        }
-        aggregate::apply(plan, aggregation, state, rows, None)?;
+pub fn add(plan: &KeyedPlan, aggregation: &Aggregation, state: &mut State, rows: &RecordBatch) -> Result<()> {
+    let (closed, ends) = (Marks::read(state)?.closed, rows.column(0).as_primitive::<TimestampMillisecondType>());
+    if let Some(&end) = ends.values().iter().find(|&&end| end <= closed) {
+        return Err(Error::Stopped(format!(
+            "the shuffle topic of {} holds rows for the window that ends at {} after it closed; only the job may \
+             write to its own topics and groups",
+            plan.name,
+            show(end)
+        )));
     }
+    Ok(aggregate::apply(plan, aggregation, state, rows, None)?)
+}
+
+/// Takes in what a record says of its senders, and passes on the windows that this closes, a batch at a time.
+pub fn advance(state: &mut State, header: &Header, mut pass_on: impl FnMut(Changes) -> Result<()>) -> Result<()> {
+    let mut marks = Marks::read(state)?;
     marks.senders.resize(marks.senders.len().max(header.partitions as usize), i64::MIN);
     for &(partition, closed) in &header.closed {
         marks.senders[partition as usize] = marks.senders[partition as usize].max(closed);
     }
     if let Some(closed) = marks.senders.iter().copied().min().filter(|&closed| closed > marks.closed) {
         for table in [WINDOW_GROUPS, WINDOW_DISTINCT] {
-            let mut keys = Values::default();
-            state.scan(table, &[], &prefix(marks.closed + 1), |key, group| {
-                if end_of(key) > closed {
-                    return false;
-                }
-                keys.push(key);
-                if table == WINDOW_GROUPS {
-                    changes.push([key, group], 1);
-                }
-                true
-            })?;
-            keys.iter().for_each(|key| state.delete(table, key));
+            let mut from = Some(prefix(marks.closed + 1).to_vec());
+            while let Some(start) = from.take() {
+                let (mut keys, mut changes) = (Values::default(), Changes::default());
+                state.scan(table, &[], &start, |key, group| {
+                    if keys.len() == BATCH_RECORDS || end_of(key) > closed {
+                        from = (keys.len() == BATCH_RECORDS).then(|| key.to_vec());
+                        return false;
+                    }
+                    keys.push(key);
+                    if table == WINDOW_GROUPS {
+                        changes.push([key, group], 1);
+                    }
+                    true
+                })?;
+                keys.iter().for_each(|key| state.delete(table, key));
+                pass_on(changes)?;
+            }
         }
         marks.closed = closed;
     }

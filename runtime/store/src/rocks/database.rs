@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, Result};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use rocksdb::{
-    CompactionDecision, DB, DEFAULT_COLUMN_FAMILY_NAME, InfoLogger, IngestExternalFileOptions, LogLevel, ReadOptions,
-    SstFileWriter,
+    CompactionDecision, DB, DBPinnableSlice, DEFAULT_COLUMN_FAMILY_NAME, InfoLogger, IngestExternalFileOptions,
+    LogLevel, ReadOptions, SstFileWriter,
 };
 use weir_state::{Checkpoint, Disk, Expired};
 
@@ -18,8 +18,8 @@ use super::io_error;
 use super::scratch::Scratch;
 use super::tuning::{LEVELS, MAX_RUNS, Tuning};
 
-/// Each value that is found pins its block in the cache until its batch is dropped.
-const BATCH: usize = 128;
+/// The keys that one thread reads, one after another.
+const BATCH: usize = 16;
 
 pub struct Database {
     // First, so that it closes before its folder goes.
@@ -96,20 +96,35 @@ impl Database {
 impl Disk for Database {
     fn get(&self, keys: &[&[u8]], found: &mut dyn FnMut(usize, &[u8])) -> Result<()> {
         let family = self.db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("it was opened with this family");
-        let options = ReadOptions::default();
         // Neighbours in one batch share their pages of indexes and filters.
         let mut order: Vec<usize> = (0..keys.len()).collect();
         order.sort_unstable_by_key(|&index| keys[index]);
-        for batch in order.chunks(BATCH) {
-            let values =
-                self.db.batched_multi_get_cf_opt(family, batch.iter().map(|&index| keys[index]), true, &options);
-            for (&index, value) in batch.iter().zip(values) {
-                if let Some(value) = value.map_err(io_error)? {
-                    found(index, &value);
-                }
-            }
+        let read = |batch: &[usize]| {
+            self.db.batched_multi_get_cf_opt(
+                family,
+                batch.iter().map(|&index| keys[index]),
+                true,
+                &ReadOptions::default(),
+            )
+        };
+        let mut pass_on =
+            |batch: &[usize], values: Vec<std::result::Result<Option<DBPinnableSlice>, rocksdb::Error>>| {
+                batch.iter().zip(values).try_for_each(|(&index, value)| {
+                    value.map(|value| value.into_iter().for_each(|value| found(index, &value))).map_err(io_error)
+                })
+            };
+        if keys.len() <= BATCH {
+            return pass_on(&order, read(&order));
         }
-        Ok(())
+        self.tuning.readers.in_place_scope(|scope| {
+            let (sender, results) = mpsc::channel();
+            for batch in order.chunks(BATCH) {
+                let (sender, read) = (sender.clone(), &read);
+                scope.spawn(move |_| drop(sender.send((batch, read(batch)))));
+            }
+            drop(sender);
+            results.into_iter().try_for_each(|(batch, values)| pass_on(batch, values))
+        })
     }
 
     fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) -> Result<()> {

@@ -3,11 +3,14 @@
 use std::num::NonZero;
 use std::thread;
 
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use rocksdb::{DBCompressionType, Env, Error, Options};
 
 /// The number of sorted runs at which a write waits for compaction. Each costs a read one look at a filter.
 pub const MAX_RUNS: u64 = 16;
 pub const LEVELS: u32 = 7;
+/// RocksDB waits for each block that it reads, and a disk serves many reads at once in little more time than one.
+const READERS: usize = 8;
 
 /// Tiered compaction rewrites an entry a few times where levelled would tens of times, and every rewrite is
 /// uploaded again. It keeps to 10 runs, and to twice the live size. The periodic pass is for a shard that takes
@@ -33,6 +36,7 @@ pub struct Tuning {
     pub database: Options,
     /// For a new run, which is soon merged and so is not worth compressing.
     pub run: Options,
+    pub readers: ThreadPool,
 }
 
 impl Tuning {
@@ -49,7 +53,8 @@ impl Tuning {
         let threads = thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8);
         Env::new()?.set_low_priority_background_threads(threads as i32);
         allow_open_files();
-        Ok(Self { database, run })
+        let readers = ThreadPoolBuilder::new().num_threads(READERS).thread_name(|_| "state-reader".into()).build();
+        Ok(Self { database, run, readers: readers.expect("threads start") })
     }
 }
 
