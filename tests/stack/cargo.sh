@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Cargo as the Makefile runs it: in the stack's target directory, linking with mold where there is one.
+# Cargo as the Makefile runs it: in the stack's target directory, with its RocksDB.
 #   cargo.sh ARG...
 set -euo pipefail
 
@@ -23,5 +23,4 @@ fi
 mkdir -p "$CARGO_TARGET_DIR"
 pwd -P >"$CARGO_TARGET_DIR/checkout"
 
-if command -v mold >/dev/null; then exec mold -run cargo "$@"; fi
 exec cargo "$@"

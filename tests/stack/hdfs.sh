@@ -13,13 +13,7 @@ HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 . "$HERE/server.sh"
 LIB=${WEIR_STACK_DIR:-/var/tmp/weir-stack}/hdfs
 
-cmd_install() {
-  cmp -s "$HERE/hdfs/pom.xml" "$LIB/pom.xml" && return
-  rm -rf "$LIB"
-  mvn -q -B -f "$HERE/hdfs/pom.xml" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-    -DincludeScope=runtime "-DoutputDirectory=$LIB" >&2
-  cp "$HERE/hdfs/pom.xml" "$LIB"
-}
+cmd_install() { fetch_jars "$HERE/hdfs/pom.xml" "$LIB"; }
 
 cmd_env() { printf '%s\n' "WEIR_TEST_HDFS=hdfs://$1" HADOOP_USER_NAME=weir; }
 

@@ -75,7 +75,6 @@ install_rocksdb() {
 
 part_build() {
   need cc:build-essential c++:build-essential make perl
-  has mold || apt_install mold || true # it only makes linking quicker
   has_rust || install_rust
   # Elsewhere than on Debian, bindgen says so itself if it finds none.
   if has apt-get; then has_libclang || apt_install libclang-dev || die "install libclang-dev"; fi

@@ -9,25 +9,19 @@
 #                                 GetOffsetShell or consumer.group.ConsumerGroupCommand
 # On loopback:     kafka.sh up 127.0.0.1:9092 /tmp/kafka
 # In the cluster:  cluster.sh exec kafka.sh up 10.244.0.1:9092 /tmp/kafka   (ends with the cluster)
-# The controller takes PORT + 1 on loopback. The log is DIR/broker.log; KAFKA_LOG_LEVEL=INFO fills it.
+# The controller takes PORT + 1 on loopback. The log is DIR/server.log; KAFKA_LOG_LEVEL=INFO fills it.
 # Settings are Kafka's defaults but for one replica and no automatic topics. KAFKA_JVM replaces the
 # JVM's flags, which by default favour a quick start over throughput.
 set -euo pipefail
 
 HERE=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# shellcheck source=tests/stack/server.sh
+. "$HERE/server.sh"
 LIB=${WEIR_STACK_DIR:-/var/tmp/weir-stack}/kafka
 JAVA=(java -cp "$LIB/*" "-Dlog4j2.configurationFile=$HERE/kafka/log4j2.properties")
 QUICK_JVM="-Xmx1g -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
 
-die() { echo "kafka.sh: $*" >&2; exit 1; }
-
-cmd_install() {
-  cmp -s "$HERE/kafka/pom.xml" "$LIB/pom.xml" && return
-  rm -rf "$LIB"
-  mvn -q -B -f "$HERE/kafka/pom.xml" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-    -DincludeScope=runtime "-DoutputDirectory=$LIB" >&2
-  cp "$HERE/kafka/pom.xml" "$LIB"
-}
+cmd_install() { fetch_jars "$HERE/kafka/pom.xml" "$LIB"; }
 
 # Below the kernel's ephemeral range, so that no client takes the port while a broker restarts.
 cmd_address() {
@@ -38,15 +32,8 @@ cmd_address() {
   echo "127.0.0.1:$port"
 }
 
-# The command line guards against a reused id, and is empty once the process has ended.
-cmd_pid() {
-  local pid
-  [[ -s $1/pid ]] && pid=$(<"$1/pid") &&
-    grep -qsF "$(realpath "$1")/server.properties" "/proc/$pid/cmdline" && echo "$pid"
-}
-
 cmd_up() {
-  local address=$1 controller=127.0.0.1:$((${1##*:} + 1)) dir jvm quick deadline=$((SECONDS + 90))
+  local address=$1 controller=127.0.0.1:$((${1##*:} + 1)) dir jvm quick
   [[ -e $LIB/pom.xml ]] || die "run 'install' first"
   mkdir -p "$2"
   dir=$(realpath "$2")
@@ -70,27 +57,8 @@ END
   read -ra jvm <<<"${KAFKA_JVM:-$QUICK_JVM}"
   [[ -e $dir/data/meta.properties ]] || "${JAVA[@]}" "${quick[@]}" kafka.tools.StorageTool format \
     --config "$dir/server.properties" --cluster-id "weir$(od -An -N9 -tx1 /dev/urandom | tr -d ' ')" >/dev/null
-  : >"$dir/broker.log"
-  "${JAVA[@]}" "${jvm[@]}" kafka.Kafka "$dir/server.properties" </dev/null >>"$dir/broker.log" 2>&1 &
-  echo $! >"$dir/pid"
-  until grep -q 'Kafka Server started' "$dir/broker.log"; do
-    if ! kill -0 $! 2>/dev/null || ((SECONDS > deadline)); then
-      tail -n 20 "$dir/broker.log" >&2
-      cmd_down "$dir"
-      die "the broker did not start"
-    fi
-    sleep 0.2
-  done
-}
-
-cmd_down() {
-  local pid deadline=$((SECONDS + 30))
-  pid=$(cmd_pid "$1") || return 0
-  kill "$pid"
-  while cmd_pid "$1" >/dev/null; do
-    ((SECONDS < deadline)) || kill -KILL "$pid"
-    sleep 0.1
-  done
+  start "$dir" "${JAVA[@]}" "${jvm[@]}" kafka.Kafka "$dir/server.properties" --override "log.dirs=$dir/data"
+  await "$dir" grep -q 'Kafka Server started' "$dir/server.log"
 }
 
 cmd_tool() {

@@ -1,8 +1,17 @@
 # shellcheck shell=bash
-# What the scripts of the snapshot stores share: one server in the background, known by its folder DIR.
-# A script defines cmd_install, cmd_up and cmd_env, and ends with `main "$@"`.
+# What the scripts of the broker and the snapshot stores share: one server in the background, known by its folder DIR.
+# A store's script defines cmd_install, cmd_up and cmd_env, and ends with `main "$@"`.
 
 die() { echo "${0##*/}: $*" >&2; exit 1; }
+
+# fetch_jars POM DIR: safe to repeat.
+fetch_jars() {
+  cmp -s "$1" "$2/pom.xml" && return
+  rm -rf "$2"
+  mvn -q -B -f "$1" org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
+    -DincludeScope=runtime "-DoutputDirectory=$2" >&2
+  cp "$1" "$2"
+}
 
 # The command line guards against a reused id, and is empty once the process has ended.
 cmd_pid() {
@@ -10,7 +19,7 @@ cmd_pid() {
   [[ -s $1/pid ]] && pid=$(<"$1/pid") && grep -qsF "$(realpath "$1")/data" "/proc/$pid/cmdline" && echo "$pid"
 }
 
-# start DIR CMD...: one of CMD's arguments must be DIR/data.
+# start DIR CMD...: one of CMD's arguments must hold DIR/data.
 start() {
   mkdir -p "$1/data"
   cmd_pid "$1" >/dev/null && die "a server already runs in $1"
@@ -33,7 +42,7 @@ await() {
 }
 
 cmd_down() {
-  local pid deadline=$((SECONDS + 10))
+  local pid deadline=$((SECONDS + 30))
   pid=$(cmd_pid "$1") || return 0
   kill "$pid"
   while cmd_pid "$1" >/dev/null; do
