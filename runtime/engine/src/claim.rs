@@ -42,6 +42,8 @@ impl Claim {
             shape.extend(
                 keyed.shape.iter().map(|(part, value)| (format!("the {part} of {}", keyed.name), value.clone())),
             );
+            // A retraction is computed again, and must come to the same values as its row did.
+            shape.insert("timeZone".into(), plan.spec.time_zone.clone());
             shape.insert("state.url".into(), plan.spec.state.url.clone().unwrap_or_default());
         }
         Self { epoch: 0, owner: job.owner.clone(), shape, topic_ids }
@@ -85,7 +87,7 @@ mod tests {
 
     /// As a release stored it. Every later one must admit the same job under it.
     const STORED: &str = r#"{"version":1,"epoch":0,"owner":{"job":"default/a","uid":null},"topicIds":{},"shape":{
-        "state.url":"","the topic of source t":"in","the event time of source t":"ts",
+        "state.url":"","timeZone":"UTC","the topic of source t":"in","the event time of source t":"ts",
         "the operator of o":"TUMBLE 5m","the input of o":"source t","the keys of o":"UPPER(k) STRING",
         "the aggregates of o":"SUM((n + 1) * 2) INT","the unused parts of o":"","the maxParallelism of o":"24"}}"#;
 

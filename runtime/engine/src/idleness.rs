@@ -1,6 +1,6 @@
 //! How a silent partition stops holding back the others.
 //!
-//! A partition is silent if it has no unread record and has had no new one for the whole `idleTimeout`. It
+//! A partition is silent if it has no unread record and has had no new row for the whole `idleTimeout`. It
 //! then takes as its floor the watermark that the others had at the *start* of that time: the least among
 //! those that are not silent, or the greatest if all are. So it delays results by that long and no more, and
 //! a burst that reaches the partitions one after another makes no row late.
@@ -43,7 +43,9 @@ impl Idleness {
             let earlier = then.partitions.get(partition as usize);
             let watermark = earlier.map_or(i64::MIN, |earlier| earlier.watermark);
             greatest = greatest.max(watermark);
-            if earlier.is_some_and(|earlier| earlier.end == seen.end) && seen.committed >= Some(seen.end) {
+            if earlier.is_some_and(|earlier| earlier.end == seen.end || earlier.rows == seen.rows)
+                && seen.committed >= Some(seen.end)
+            {
                 silent.push((partition, seen.end));
             } else {
                 least_active = Some(least_active.map_or(watermark, |least| least.min(watermark)));

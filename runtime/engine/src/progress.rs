@@ -34,6 +34,9 @@ pub struct Progress {
 #[serde(rename_all = "camelCase")]
 pub struct TimeProgress {
     pub watermark: i64,
+    /// How many rows have had a time. Tombstones and records that do not decode have none.
+    #[serde(default)]
+    pub rows: u64,
     /// The highest time that is believed.
     pub trusted: i64,
     /// The times of the last rows, while each of them has been too far ahead to believe.
@@ -53,6 +56,7 @@ impl TimeProgress {
     pub fn new(floor: i64, partitions: u32) -> Self {
         Self {
             watermark: floor,
+            rows: 0,
             trusted: i64::MIN,
             suspects: Vec::new(),
             partitions,

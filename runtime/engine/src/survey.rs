@@ -13,6 +13,7 @@ pub struct Survey {
 #[derive(Clone, Copy)]
 pub struct Seen {
     pub watermark: i64,
+    pub rows: Option<u64>,
     pub committed: Option<i64>,
     pub end: i64,
 }
@@ -23,6 +24,7 @@ impl Survey {
         let (progress, bounds) = (host.store.peek(stage, &all)?, host.store.bounds(stage, &all)?);
         let partitions = progress.into_iter().zip(bounds).map(|(progress, bounds)| Seen {
             committed: progress.as_ref().map(|progress| progress.offset),
+            rows: progress.as_ref().and_then(|progress| Some(progress.time.as_ref()?.rows)),
             watermark: progress.and_then(|progress| progress.time).map_or(i64::MIN, |time| time.watermark),
             end: bounds.end,
         });

@@ -72,20 +72,21 @@ impl Task {
     ///
     /// On an error, a source task can still commit what came before it, and a keyed task cannot.
     pub fn run(&mut self, job: &Job, room: &Room) -> Result<()> {
-        let (before, ended) = (self.progress.offset, std::mem::take(&mut self.inbox.ended));
-        let (records, offset, output) = (&mut self.inbox.records, &mut self.progress.offset, &mut self.output);
-        let outcome = match &mut self.work {
-            Work::Source(source) => source
-                .read(job, std::mem::take(records), offset, output)
-                .and_then(|()| if ended { source.end(job) } else { Ok(()) }),
-            Work::Keyed(shard) => apply_while_room(job, shard, records, offset, output, room),
+        let (before, offset, inbox, output) =
+            (self.progress.offset, &mut self.progress.offset, &mut self.inbox, &mut self.output);
+        let mut outcome = match &mut self.work {
+            Work::Source(source) => source.read(job, &mut inbox.records, offset, output, &room.output),
+            Work::Keyed(shard) => apply_while_room(job, shard, &mut inbox.records, offset, output, room),
         };
         if outcome.is_err() {
-            self.inbox = Inbox::default();
-        } else if self.inbox.records.is_empty() {
-            *offset = self.inbox.reached.max(*offset);
+            *inbox = Inbox::default();
+        } else if inbox.records.is_empty() {
+            *offset = inbox.reached.max(*offset);
+            if let (true, Work::Source(source)) = (std::mem::take(&mut inbox.ended), &mut self.work) {
+                (outcome, self.changed) = (source.end(job), true);
+            }
         }
-        self.changed |= *offset > before || ended;
+        self.changed |= *offset > before;
         self.changed &= outcome.is_ok() || matches!(self.work, Work::Source(_));
         outcome
     }

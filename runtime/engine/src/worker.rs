@@ -22,6 +22,11 @@ const COMMIT_EVERY: Duration = Duration::from_millis(100);
 /// Behind a backlog nobody waits for the next commit, and fewer of them cost the broker less.
 const COMMIT_EVERY_BEHIND: Duration = Duration::from_secs(1);
 const BACKLOG_RECORDS: i64 = 100_000;
+/// A transaction must end before its timeout, however slow the log is. So the first holds this part of the budget for
+/// output, each after a quick one twice as much, and each after a slow one half.
+const FIRST_SHARE: usize = 32;
+const QUICK_COMMIT: Duration = Duration::from_secs(1);
+const SLOW_COMMIT: Duration = Duration::from_secs(3);
 /// A shard says what it waits for once it has had no record for this long.
 const QUIET: Duration = Duration::from_secs(3);
 
@@ -31,6 +36,9 @@ pub struct Worker {
     stages: Vec<StageTasks>,
     committing: Option<Tally>,
     sealed_at: Duration,
+    /// The bytes of output that a transaction takes, and whether the last one was full.
+    allowance: usize,
+    was_full: bool,
     revoked: Vec<(usize, Vec<u32>)>,
     /// Set when no more is read: what to return once the rest is committed.
     stopping: Option<Result<()>>,
@@ -42,6 +50,8 @@ impl Worker {
         host.metrics.add(&host.job, &Tally::default());
         let stages = (0..host.job.layout.stages.len()).map(|index| StageTasks::new(&host.job, index)).collect();
         Self {
+            allowance: host.output_budget.div_ceil(FIRST_SHARE),
+            was_full: false,
             host,
             log,
             stages,
@@ -77,6 +87,7 @@ impl Worker {
             }
         }
         if self.until_commit() == Some(Duration::ZERO) {
+            self.was_full = self.room() == 0;
             let (transaction, tally) = seal::seal(&self.host, &mut self.stages)?;
             (self.committing, self.sealed_at) = (Some(tally), self.host.clock.now());
             self.log.commit(transaction);
@@ -137,10 +148,15 @@ impl Worker {
     /// How many more bytes of output the next transaction takes: none if it is needed now.
     fn room(&self) -> usize {
         let pending = self.tasks().map(|task| task.output.bytes()).sum();
-        if self.stopping.is_none() && self.revoked.is_empty() {
-            self.host.output_budget.saturating_sub(pending)
-        } else {
-            0
+        if self.stopping.is_none() && self.revoked.is_empty() { self.allowance.saturating_sub(pending) } else { 0 }
+    }
+
+    fn adapt_allowance(&mut self) {
+        let (took, budget) = (self.host.clock.now() - self.sealed_at, self.host.output_budget);
+        if took > SLOW_COMMIT {
+            self.allowance = (self.allowance / 2).max(budget.div_ceil(FIRST_SHARE));
+        } else if took < QUICK_COMMIT && self.was_full {
+            self.allowance = (self.allowance * 2).min(budget);
         }
     }
 
@@ -196,6 +212,7 @@ impl Worker {
             Event::Committed => {
                 self.host.metrics.add(&self.host.job, &self.committing.take().expect("a commit was running"));
                 self.host.metrics.count_commit();
+                self.adapt_allowance();
                 self.count_dead_letters();
                 tasks_mut(&mut self.stages)
                     .filter_map(Task::saving_mut)

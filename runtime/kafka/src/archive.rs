@@ -82,7 +82,7 @@ impl Archive for KafkaArchive {
         };
         with(
             &self.writers,
-            || client::writer(&self.job, None).map_err(unavailable),
+            || client::writer(&self.job, None, client::BATCH_BYTES).map_err(unavailable),
             |writer| {
                 let mut chunk = Vec::new();
                 loop {

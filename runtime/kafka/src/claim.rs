@@ -77,7 +77,8 @@ fn check_vacant(job: &Job, store: &KafkaStore) -> Result<()> {
 }
 
 fn write(job: &Job, claim: &Claim) -> Result<()> {
-    let (writer, topic, encoded) = (client::writer(job, None)?, &job.layout.control_topic, claim.encode());
+    let (writer, topic, encoded) =
+        (client::writer(job, None, client::BATCH_BYTES)?, &job.layout.control_topic, claim.encode());
     let sent =
         writer.send(BaseRecord::to(topic).partition(0).key("claim").payload(&encoded)).map_err(|(error, _)| error);
     let delivered = sent.and_then(|()| writer.flush(2 * PATIENCE));

@@ -84,7 +84,11 @@ pub fn inspector(job: &Job, group: &str, isolation: Isolation) -> Result<Inspect
 
 pub type Writer = BaseProducer<Quiet>;
 
-pub fn writer(job: &Job, transactional_id: Option<&str>) -> Result<Writer> {
+/// A broker's default limit on a batch of records, less its framing.
+pub const BATCH_BYTES: usize = 1_000_000;
+
+/// No batch of several records is larger than `batch_bytes`.
+pub fn writer(job: &Job, transactional_id: Option<&str>, batch_bytes: usize) -> Result<Writer> {
     let mut config = config(job);
     config.extend(pairs(&[
         ("enable.idempotence", "true"),
@@ -92,7 +96,7 @@ pub fn writer(job: &Job, transactional_id: Option<&str>) -> Result<Writer> {
         // Java's, so that topics stay co-partitioned with those of Java applications.
         ("partitioner", "murmur2_random"),
         ("message.max.bytes", &MAX_RECORD_BYTES.to_string()),
-        ("batch.size", "900000"),
+        ("batch.size", &batch_bytes.to_string()),
         ("message.timeout.ms", "10000"),
         ("delivery.report.only.error", "true"),
         ("queue.buffering.max.kbytes", "65536"),

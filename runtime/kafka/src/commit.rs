@@ -25,11 +25,16 @@ use crate::{native, store};
 /// The pause before an aborted transaction is sent again. A rebalance takes a few of them.
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 
+/// More than a dead letter's headers take, since errors quote only excerpts.
+const HEADER_BYTES: usize = 4096;
+
 pub struct Committer {
     job: Arc<Job>,
     writer: Writer,
     /// The consumer of each stage.
     members: Vec<Arc<GroupConsumer>>,
+    /// The most bytes of key and value that the dead-letter topic takes beside the headers.
+    letter_bytes: usize,
 }
 
 type Record<'a> = BaseRecord<'a, [u8], [u8]>;
@@ -46,16 +51,16 @@ impl From<KafkaError> for Failure {
 }
 
 /// A producer that has fenced any earlier one of this worker, and ended its transaction.
-pub fn start_writer(job: &Job, worker: &str) -> Result<Writer> {
-    let writer = client::writer(job, Some(&format!("{}.{worker}", job.layout.prefix)))?;
+pub fn start_writer(job: &Job, worker: &str, batch_bytes: usize) -> Result<Writer> {
+    let writer = client::writer(job, Some(&format!("{}.{worker}", job.layout.prefix)), batch_bytes)?;
     // A new cluster first has to create the topic that holds transactions.
     writer.init_transactions(3 * PATIENCE).or_fail(job, "start transactions")?;
     Ok(writer)
 }
 
 impl Committer {
-    pub fn new(job: Arc<Job>, writer: Writer, members: Vec<Arc<GroupConsumer>>) -> Self {
-        Self { job, writer, members }
+    pub fn new(job: Arc<Job>, writer: Writer, members: Vec<Arc<GroupConsumer>>, dead_letter_limit: usize) -> Self {
+        Self { job, writer, members, letter_bytes: dead_letter_limit.saturating_sub(HEADER_BYTES) }
     }
 
     pub fn commit(&self, transaction: &Transaction) -> Result<()> {
@@ -124,8 +129,14 @@ impl Committer {
             }
         }
         for letter in &transaction.dead_letters {
-            let record = Record::to(&layout.dead_letter_topic).payload(&letter.value).headers(headers(letter));
-            self.send(Record { key: letter.key.as_deref(), ..record })?;
+            // The record that is cut short here is still whole at its origin.
+            let key = letter.key.as_deref().map(|key| &key[..key.len().min(self.letter_bytes)]);
+            let value = &letter.value[..letter.value.len().min(self.letter_bytes - key.map_or(0, <[u8]>::len))];
+            let mut headers = headers(letter);
+            if key != letter.key.as_deref() || value.len() < letter.value.len() {
+                headers = headers.insert(Header { key: "truncated", value: Some("true") });
+            }
+            self.send(Record { key, ..Record::to(&layout.dead_letter_topic).payload(value).headers(headers) })?;
         }
         let mut offsets = vec![TopicPartitionList::new(); layout.stages.len()];
         for (task, progress) in &transaction.progress {

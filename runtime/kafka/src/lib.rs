@@ -34,5 +34,9 @@ pub fn connect(job: &Arc<Job>, worker: &str) -> Result<Connection> {
     let store = Arc::new(store::KafkaStore::new(job.clone(), worker)?);
     claim::establish(job, &store)?;
     let archive = Arc::new(archive::KafkaArchive::new(job.clone(), store.clone()));
-    Ok(Connection { log: Box::new(log::KafkaLog::join(job.clone(), worker)?), store, archive })
+    Ok(Connection {
+        log: Box::new(log::KafkaLog::join(job.clone(), worker, &topics::Topics::new(job, &store))?),
+        store,
+        archive,
+    })
 }

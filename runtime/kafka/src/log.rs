@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use weir_engine::{Event, Job, Log, Result, TaskId, Transaction};
 
+use crate::client::BATCH_BYTES;
 use crate::commit::{self, Committer};
 use crate::member::Member;
+use crate::topics::Topics;
 
 pub struct KafkaLog {
     members: Vec<Member>,
@@ -17,13 +19,21 @@ pub struct KafkaLog {
 }
 
 impl KafkaLog {
-    pub fn join(job: Arc<Job>, worker: &str) -> Result<Self> {
+    pub fn join(job: Arc<Job>, worker: &str, topics: &Topics) -> Result<Self> {
+        let dead_letter_limit = topics.batch_limit(&job.layout.dead_letter_topic);
+        let limits = job.layout.sink_topics.iter().map(|topic| topics.batch_limit(topic));
+        let batch_bytes = limits.fold(dead_letter_limit.min(BATCH_BYTES), usize::min);
         let members = (0..job.layout.stages.len())
             .map(|stage| Member::join(job.clone(), stage, worker))
             .collect::<Result<Vec<_>>>()?;
         // Others fence the producer of a worker that is in no group, so the groups come first.
-        let writer = commit::start_writer(&job, worker)?;
-        let committer = Committer::new(job, writer, members.iter().map(|member| member.consumer.clone()).collect());
+        let writer = commit::start_writer(&job, worker, batch_bytes)?;
+        let committer = Committer::new(
+            job,
+            writer,
+            members.iter().map(|member| member.consumer.clone()).collect(),
+            dead_letter_limit,
+        );
         let ((transactions, queued), (finished, outcomes), poller) = (channel(), channel(), std::thread::current());
         // Nothing can be produced during a commit, so the next transaction fills in the engine meanwhile.
         let thread = std::thread::Builder::new().name("commit".into()).spawn(move || {

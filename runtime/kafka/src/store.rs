@@ -91,7 +91,7 @@ impl KafkaStore {
             let members = self.members(&self.job.layout.stages[stage].group)?;
             holders.retain(|holder| !members.contains(holder));
         }
-        holders.iter().try_for_each(|holder| commit::start_writer(&self.job, holder).map(drop))
+        holders.iter().try_for_each(|holder| commit::start_writer(&self.job, holder, client::BATCH_BYTES).map(drop))
     }
 
     pub fn delete_before(&self, topic: &str, partition: u32, offset: i64) -> Result<()> {

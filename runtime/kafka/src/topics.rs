@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use futures::executor::block_on;
-use rdkafka::admin::{NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use weir_engine::{Error, Job, OwnTopic, Result, TopicFacts};
+use weir_engine::{Error, Job, MAX_RECORD_BYTES, OwnTopic, Result, TopicFacts};
 
-use crate::client::{self, OrFail, PATIENCE};
+use crate::client::{self, BATCH_BYTES, OrFail, PATIENCE};
 use crate::store::{KafkaStore, admin_options};
 
 /// The settings on which a state topic's records depend. The others are a matter of size.
@@ -98,6 +98,22 @@ impl<'a> Topics<'a> {
         Err(Error::Unavailable(format!("topic `{}` was created but does not appear", topic.name)))
     }
 
+    fn settings(&self, topic: &str) -> Result<ConfigResource, KafkaError> {
+        let mut described =
+            block_on(self.store.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &admin_options()))?;
+        described.pop().unwrap_or(Err(Code::BadMessage)).map_err(KafkaError::AdminOp)
+    }
+
+    /// The bytes of records that a topic takes in one batch, or a broker's default if it does not say.
+    pub fn batch_limit(&self, topic: &str) -> usize {
+        let limit = self
+            .settings(topic)
+            .ok()
+            .and_then(|settings| settings.get("max.message.bytes")?.value.as_ref()?.parse().ok());
+        // The rest is for framing, and for what compression adds to data that it cannot shorten.
+        limit.map_or(BATCH_BYTES, |limit: usize| (limit.min(MAX_RECORD_BYTES) / 100 * 95).max(1))
+    }
+
     fn check(&self, topic: &OwnTopic, facts: &TopicFacts) -> Result<()> {
         let unfit = |found: String| {
             Error::TopicMissing(format!("the job needs topic {topic}, but that has {found}; set it up so"))
@@ -105,11 +121,8 @@ impl<'a> Topics<'a> {
         if facts.partitions != topic.partitions {
             return Err(unfit(format!("partitions={}", facts.partitions)));
         }
-        let doing = format!("read the settings of topic `{}`", topic.name);
-        let described =
-            block_on(self.store.admin.describe_configs([&ResourceSpecifier::Topic(&topic.name)], &admin_options()));
-        let settings = described.or_fail(self.job, &doing)?.pop().unwrap_or(Err(Code::BadMessage));
-        let settings = settings.map_err(KafkaError::AdminOp).or_fail(self.job, &doing)?;
+        let (doing, settings) = (format!("read the settings of topic `{}`", topic.name), self.settings(&topic.name));
+        let settings = settings.or_fail(self.job, &doing)?;
         for (setting, wanted) in topic.settings.iter().filter(|(setting, _)| VITAL.contains(setting)) {
             // The client hides a refusal, or a broker that has not heard of the topic yet, behind an empty list.
             let found = settings.get(setting).and_then(|entry| entry.value.as_ref());

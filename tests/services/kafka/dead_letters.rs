@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use weir_tests::events::{Clicks, Events, Numbers};
 use weir_tests::job::Job;
-use weir_tests::kafka::Record;
+use weir_tests::kafka::{Kafka, Record};
+use weir_tests::orders::noise;
 use weir_tests::worker::Worker;
 
 /// The one dead letter of `kind`, which must name its origin and give a reason.
@@ -88,4 +89,27 @@ fn on_error_fail_stops_at_the_record_until_it_is_skipped() -> Result<()> {
     assert_eq!(letters.len(), 1, "{letters:?}");
     assert_eq!(find(&letters, "decode", 0, offset)?.value, b"poison");
     job.expect_rows()
+}
+
+#[test]
+fn topics_with_a_low_limit_take_small_rows_and_the_start_of_a_huge_record() -> Result<()> {
+    let mut job = Job::<Numbers>::without_topics(Kafka::shared()?, "strict")?;
+    let rejects = format!("{}-rejects", job.name);
+    job.kafka.create_topic(&job.source, 1, &[])?;
+    for topic in [&job.sink, &rejects] {
+        job.kafka.create_topic(topic, 1, &[("max.message.bytes", "8000")])?;
+    }
+    job.spec()["deadLetters"] = json!({"topic": rejects});
+    let huge = noise(&mut fastrand::Rng::with_seed(1), 100_000);
+    let offset = job.send_raw(0, None, huge.as_bytes())?;
+    job.send(50_000, 0..1)?;
+    let mut worker = Worker::start(&job.manifest)?;
+    job.expect_rows()?;
+    worker.terminate()?;
+
+    let letters = job.kafka.read(&rejects)?;
+    assert_eq!((letters.len(), &letters[0].headers["offset"]), (1, &offset.to_string()));
+    assert_eq!(letters[0].headers["truncated"], "true");
+    assert!(letters[0].value.len() > 1000 && huge.as_bytes().starts_with(&letters[0].value));
+    Ok(())
 }

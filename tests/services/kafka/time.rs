@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use weir_tests::events::Clicks;
 use weir_tests::job::Job;
@@ -73,4 +73,21 @@ fn a_backfill_short_of_memory_pauses_a_partition_that_runs_ahead() -> Result<()>
     worker.expect_said(&["runs ahead", "paused=true"])?;
     ensure!(job.dead_letters()?.is_empty(), "rows were taken for late");
     job.expect_rows()
+}
+
+#[test]
+fn a_partition_of_records_without_rows_is_silent() -> Result<()> {
+    let mut job = Job::<Clicks>::new("blanks", 2)?;
+    job.spec()["sources"][0]["idleTimeout"] = json!("3s");
+    let _worker = Worker::start(&job.manifest)?;
+    job.send(5_000, 0..1)?;
+    job.close_windows(0..1)?;
+    for _ in 0..60 {
+        job.send_raw(1, None, b"")?;
+        if !job.kafka.read(&job.sink)?.is_empty() {
+            return job.expect_rows();
+        }
+        sleep(Duration::from_secs(1));
+    }
+    bail!("no window closed while blank records came")
 }

@@ -4,6 +4,8 @@ mod pass;
 mod undecodable;
 mod watermark;
 
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
 use rayon::prelude::*;
 use weir_api::OnError;
 use weir_format::Decoded;
@@ -38,21 +40,28 @@ impl SourceTask {
         }
     }
 
-    /// Reads records, moving `offset` past them. On an error all is in order up to `offset`, and can be committed.
+    /// Reads records while there is room for output, moving `offset` past them. On an error all is in order up to
+    /// `offset`, and can be committed.
     pub fn read(
         &mut self,
         job: &Job,
-        chunks: Vec<Box<dyn Records>>,
+        chunks: &mut Vec<Box<dyn Records>>,
         offset: &mut i64,
         output: &mut Output,
+        room: &AtomicIsize,
     ) -> Result<()> {
+        let has_room = || room.load(Relaxed) > 0;
+        if !has_room() {
+            return Ok(());
+        }
         let plan = &job.plan.sources[self.source];
         // Decoding needs no order, so even one partition can use every core.
         let decoded: Vec<_> = chunks
             .par_iter()
             .map(|records| plan.decoder.decode(&records.values(), &|index| records.key(index)))
             .collect();
-        for (records, decoded) in chunks.into_iter().zip(decoded) {
+        for decoded in decoded.into_iter().take_while(|_| has_room()) {
+            let (records, bytes) = (chunks.remove(0), output.bytes());
             let (values, records) = (records.values(), &*records);
             let mut pass = self.pass(job, records, decoded);
             let (mut count, mut stop) = (values.len(), Ok(()));
@@ -61,6 +70,7 @@ impl SourceTask {
                 pass = self.pass(job, records, plan.decoder.decode(&values[..count], &|index| records.key(index)));
             }
             self.accept(job, records, &values, pass, output);
+            room.fetch_sub(output.bytes() as isize - bytes as isize, Relaxed);
             self.records_in += count as u64;
             *offset = count.checked_sub(1).map_or(*offset, |last| records.offset(last) + 1);
             stop?;

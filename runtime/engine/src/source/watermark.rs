@@ -21,6 +21,7 @@ pub fn advance(
     written: impl Fn(usize) -> Option<i64>,
 ) -> Vec<(u32, i64)> {
     let mut behind = Vec::new();
+    state.rows += times.len() as u64;
     let on_its_clock = |written: i64| written.saturating_add(plan.clock_zone.offset(written.div_euclid(1000)) * 1000);
     for (row, &time) in times.iter().enumerate() {
         if time <= state.watermark {
